@@ -1,0 +1,1 @@
+"""The config groups, one folder each."""

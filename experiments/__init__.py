@@ -1,0 +1,1 @@
+"""Named recipes and sweeps: the options of the `experiment` group."""

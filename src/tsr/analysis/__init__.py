@@ -1,0 +1,1 @@
+"""Predictions and run records to numbers."""

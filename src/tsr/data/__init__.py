@@ -1,0 +1,1 @@
+"""Files to sets of signs in memory."""

@@ -1,0 +1,34 @@
+"""The options of the `data` group."""
+
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import Field
+
+from tsr.components import Count
+from tsr.data.cache import cache_folder, cached_splits
+from tsr.data.download import download
+from tsr.data.folder import read_folder
+from tsr.data.gtsrb import read_gtsrb
+from tsr.data.signset import Splits
+from tsr.data.synthetic import draw_splits
+from tsr.errors import InputError
+
+
+def gtsrb(root: Path | None = None, size: int = 32, crop: bool = False) -> Splits:
+    """GTSRB in any common layout. Without a root, the official archives are downloaded."""
+    return read_gtsrb(root or download(cache_folder() / "gtsrb"), size, crop)
+
+
+def folder(root: Path | None, labels: str | None = None, size: int = 32, crop: bool = False) -> Splits:
+    """The user's own signs."""
+    if root is None:
+        raise InputError("data=folder needs 'data.root': the folder or zip archive that holds your signs.")
+    return read_folder(root, labels, size, crop)
+
+
+def synthetic(
+    size: int = 32, tracks: Count = 30, frames: Count = 4, seed: Annotated[int, Field(ge=0)] = 0
+) -> Splits:
+    """Drawings of the 43 signs: for each class, `tracks` scenes of `frames` images."""
+    return cached_splits(("synthetic", size, tracks, frames, seed), lambda: draw_splits(size, tracks, frames, seed))

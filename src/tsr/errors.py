@@ -1,0 +1,37 @@
+"""The errors that tsr shows as one line, without a traceback."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class TsrError(Exception):
+    """The work failed, for a reason that the message gives in full."""
+
+    exit_status = 1
+
+
+class InputError(TsrError):
+    """Wrong usage or input. The message says what is wrong and what to do."""
+
+    exit_status = 2
+
+
+def suggest(wrong: str, known: Iterable[str], prefix: str = "") -> str:
+    """A sentence that offers the nearest known word, or else lists them."""
+    words = {word.lower(): word for word in known}
+    if close := difflib.get_close_matches(wrong.lower(), words, n=1):
+        return f"Did you mean '{prefix}{words[close[0]]}'?"
+    return f"Choose from: {', '.join(sorted(words.values()))}." if words else "There are none to choose from."
+
+
+def one_line(error: BaseException) -> str:
+    text = " ".join(str(error).split())
+    return text if isinstance(error, TsrError) else f"{type(error).__name__}: {text}".removesuffix(": ")
+
+
+def require_format(found: object, current: int, what: str) -> None:
+    """Refuse stored data whose format this release does not know."""
+    if not isinstance(found, int) or found < 1:
+        raise InputError(f"{what} has no valid format version, so tsr did not write it.")
+    if found > current:
+        raise InputError(f"{what} has format version {found}, and this tsr reads up to {current}. Upgrade tsr.")

@@ -1,0 +1,46 @@
+"""Writing files so that a reader never meets half of one, and telling when source files change."""
+
+import glob
+import hashlib
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+from tsr.errors import TsrError
+
+
+@contextmanager
+def atomic_write(path: Path) -> Iterator[BinaryIO]:
+    """Open a file that replaces `path` once it is whole and on disk. One writer per path at a time."""
+    partial = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        for abandoned in path.parent.glob(f".{glob.escape(path.name)}.*.partial"):
+            abandoned.unlink(missing_ok=True)
+        try:
+            with partial.open("wb") as file:
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
+    except OSError as error:
+        raise TsrError(f"cannot write {path}: {error.strerror or error}.") from error
+
+
+def write_file(path: Path, content: bytes | str) -> None:
+    with atomic_write(path) as file:
+        file.write(content.encode() if isinstance(content, str) else content)
+
+
+def fingerprint_code(*folders: Path) -> str:
+    """A hash of the Python modules and packages in these folders."""
+    digest = hashlib.sha256()
+    for folder in folders:
+        for path in sorted([*folder.glob("*.py"), *folder.glob("[!.]*/*.py")]):
+            digest.update(path.read_bytes())
+    return digest.hexdigest()[:16]

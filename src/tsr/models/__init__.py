@@ -1,0 +1,1 @@
+"""The networks. Each takes `channels`, `classes` and `size` from the data."""

@@ -1,0 +1,50 @@
+"""A small family of modern networks: stages of 3×3 convolutions with batch norm, each at half the resolution."""
+
+from typing import Literal
+
+from torch import Tensor, nn
+
+from tsr.components import Count, Share
+from tsr.errors import InputError
+from tsr.models.layers import Dropout
+
+
+class SignNet(nn.Sequential):
+    """A stage has `depths[i]` convolutions of `widths[i]` filters. The first `pooled` stages halve the image by max
+    pooling, and the others by a stride, which costs a quarter and sees less."""
+
+    def __init__(
+        self,
+        channels: int,
+        classes: int,
+        size: int,
+        widths: tuple[Count, ...] = (32, 64, 128),
+        depths: tuple[Count, ...] = (2, 2, 2),
+        pooled: int = 0,
+        head: Literal["max", "mean", "flat"] = "mean",
+        dropout: Share = 0.0,
+    ) -> None:
+        if len(widths) != len(depths) or not widths:
+            raise InputError("'model.widths' and 'model.depths' need one entry each for every stage.")
+        layers: list[nn.Module] = []
+        for stage, (width, depth) in enumerate(zip(widths, depths, strict=True)):
+            pool = stage < pooled
+            layers += _unit(channels, width, stride=1 if pool else 2, pool=pool)
+            layers += [Residual(*_unit(width, width)) for _ in range(depth - 1)]
+            channels = width
+            size = size // 2 if pool else (size + 1) // 2
+        if head == "flat":
+            channels *= size * size
+        else:
+            layers.append(nn.AdaptiveMaxPool2d(1) if head == "max" else nn.AdaptiveAvgPool2d(1))
+        super().__init__(*layers, nn.Flatten(), Dropout(dropout), nn.Linear(channels, classes))
+
+
+class Residual(nn.Sequential):
+    def forward(self, x: Tensor) -> Tensor:
+        return x + super().forward(x)
+
+
+def _unit(channels: int, width: int, stride: int = 1, pool: bool = False) -> list[nn.Module]:
+    convolution = nn.Conv2d(channels, width, 3, stride, padding=1, bias=False)
+    return [convolution, *([nn.MaxPool2d(2)] if pool else []), nn.BatchNorm2d(width), nn.ReLU(inplace=True)]

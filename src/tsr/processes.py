@@ -1,0 +1,40 @@
+"""Worker processes: how many may run, how they start, and that none outlives its parent."""
+
+import logging
+import multiprocessing
+import os
+import signal
+import sys
+import threading
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+
+def usable_cores() -> int:
+    """The cores that this process may use, within its affinity mask and its container's quota."""
+    process = psutil.Process()
+    cores = len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else os.cpu_count() or 1
+    limit = Path("/sys/fs/cgroup/cpu.max")
+    quota, period = limit.read_text().split() if limit.exists() else ("max", "")
+    return cores if quota == "max" else max(1, min(cores, int(quota) // int(period)))
+
+
+def worker_context(may_fork: bool = True) -> Any:
+    """A fork inherits the imports, which take seconds, but it is safe only on Linux."""
+    return multiprocessing.get_context("fork" if may_fork and sys.platform == "linux" else "spawn")
+
+
+def become_worker() -> None:
+    """Leave Ctrl-C and the display to the parent, and end at once if it dies."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    logging.getLogger("tsr").setLevel(logging.ERROR)
+    threading.Thread(target=_follow_parent, daemon=True).start()
+
+
+def _follow_parent() -> None:
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)

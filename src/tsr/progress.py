@@ -1,0 +1,62 @@
+"""Progress bars, on standard error."""
+
+import logging
+import time
+from types import TracebackType
+from typing import Self
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn, TimeRemainingColumn
+
+log = logging.getLogger(__name__)
+console = Console(stderr=True, highlight=False, markup=False, emoji=False, soft_wrap=True)
+
+
+class Bar:
+    """A live bar on a terminal, and a plain line now and then in a log file.
+
+    It redraws only when it is updated: a drawing thread would make it unsafe to fork.
+    """
+
+    def __init__(self, title: str, total: float, done: float = 0) -> None:
+        columns = (
+            TextColumn("{task.description}", markup=False),
+            BarColumn(),
+            TaskProgressColumn(),
+            TimeElapsedColumn(),
+            TimeRemainingColumn(),
+            TextColumn("left  {task.fields[note]}", markup=False),
+        )
+        self.shown = log.isEnabledFor(logging.INFO)
+        self.live = self.shown and console.is_terminal
+        self.progress = Progress(
+            *columns,
+            console=console,
+            auto_refresh=False,
+            transient=True,
+            speed_estimate_period=600,
+            redirect_stdout=False,
+            redirect_stderr=False,
+            disable=not self.live,
+        )
+        self.task = self.progress.add_task(title, total=total, completed=round(done), note="")
+        self.drawn = time.monotonic()
+
+    def __enter__(self) -> Self:
+        if self.live:
+            self.progress.start()
+        return self
+
+    def __exit__(self, kind: type | None, error: BaseException | None, traceback: TracebackType | None) -> None:
+        if self.live:
+            self.progress.stop()
+
+    def update(self, done: float, note: str = "") -> None:
+        if not self.shown or time.monotonic() - self.drawn < (0.2 if self.live else 10):
+            return
+        self.drawn = time.monotonic()
+        self.progress.update(self.task, completed=done, note=note, refresh=True)
+        if not self.live:
+            task = self.progress.tasks[0]
+            left = f", {task.time_remaining:.0f} s left" if task.time_remaining else ""
+            log.info("%s: %.0f%%%s  %s", task.description, task.percentage, left, note)

@@ -1,0 +1,1 @@
+"""The Lightning module, its datamodule, and what steers them."""

@@ -1,0 +1,29 @@
+"""From pixel values, 0 to 255, to a network's input."""
+
+from torch import Tensor
+from torch.nn import functional as F
+
+
+def to_pixels(images: Tensor) -> Tensor:
+    """uint8 images (N, H, W, C) as floats (N, C, H, W), still channels-last in memory."""
+    return images.permute(0, 3, 1, 2).float()
+
+
+def scale(pixels: Tensor, scaling: str) -> Tensor:
+    match scaling:
+        case "symmetric":
+            return (pixels - 128) / 128
+        case "unit":
+            return pixels / 255
+        case "standard":
+            return _standardise(pixels)
+        case "log":
+            # Light multiplies, so a logarithm turns a shadow into an offset.
+            return _standardise((pixels + 4).log())
+    raise ValueError(f"unknown scaling {scaling!r}")
+
+
+def _standardise(pixels: Tensor) -> Tensor:
+    """Give each image mean 0 and variance 1."""
+    images = pixels.permute(0, 2, 3, 1)
+    return F.layer_norm(images, images.shape[1:], eps=1e-3).permute(0, 3, 1, 2)
