@@ -3,6 +3,7 @@
 import importlib
 import importlib.util
 import inspect
+import re
 import sys
 import typing
 from collections.abc import Callable, Mapping
@@ -34,7 +35,9 @@ class Kind:
 
 def trust(folder: Path) -> None:
     """Let configs name the Python code in a folder that the user chose."""
-    folder = folder.resolve()
+    folder = folder.expanduser().resolve()
+    if not folder.is_dir():
+        raise InputError(f"--config-dir is {folder}, which is not a folder.")
     if folder not in trusted_folders:
         trusted_folders.append(folder)
         sys.path.append(str(folder))
@@ -88,13 +91,13 @@ def locate(spec: Mapping[str, Any], kind: Kind, key: str) -> Callable[..., Any]:
     return target
 
 
-def describe(error: ValidationError, prefix: str = "") -> str:
+def describe(error: ValidationError, key: str) -> str:
     """Pydantic's first complaint, as a sentence about a config key."""
     first = error.errors()[0]
-    key = prefix or ".".join(map(str, first["loc"]))
     if first["type"] == "missing":
         return f"'{key}' is missing a value."
-    return f"'{key}' is {first['input']!r}, but {first['msg'].replace('Input should', 'should')}."
+    complaint = re.sub(r"^(Input|Value error,|Tuple|List) ", "", first["msg"]).partition(", unable")[0]
+    return f"'{key}' is {first['input']!r}, but {complaint}."
 
 
 def _is_kind(target: Any, kind: Kind) -> bool:

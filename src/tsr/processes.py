@@ -11,6 +11,8 @@ from typing import Any
 
 import psutil
 
+from tsr.interrupts import handle_interrupts, release_holds
+
 
 def usable_cores() -> int:
     """The cores that this process may use, within its affinity mask and its container's quota."""
@@ -28,8 +30,9 @@ def worker_context(may_fork: bool = True) -> Any:
 
 def become_worker() -> None:
     """Leave Ctrl-C and the display to the parent, and end at once if it dies."""
+    handle_interrupts()
+    release_holds()
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    signal.signal(signal.SIGTERM, signal.SIG_DFL)
     logging.getLogger("tsr").setLevel(logging.ERROR)
     threading.Thread(target=_follow_parent, daemon=True).start()
 

@@ -2,11 +2,14 @@
 
 import logging
 import time
+from contextlib import ExitStack
 from types import TracebackType
 from typing import Self
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn, TimeRemainingColumn
+
+from tsr.interrupts import on_interrupt
 
 log = logging.getLogger(__name__)
 console = Console(stderr=True, highlight=False, markup=False, emoji=False, soft_wrap=True)
@@ -41,15 +44,16 @@ class Bar:
         )
         self.task = self.progress.add_task(title, total=total, completed=round(done), note="")
         self.drawn = time.monotonic()
+        self.stack = ExitStack()
 
     def __enter__(self) -> Self:
         if self.live:
-            self.progress.start()
+            self.stack.enter_context(on_interrupt(self.progress.stop))
+            self.stack.enter_context(self.progress)
         return self
 
     def __exit__(self, kind: type | None, error: BaseException | None, traceback: TracebackType | None) -> None:
-        if self.live:
-            self.progress.stop()
+        self.stack.close()
 
     def update(self, done: float, note: str = "") -> None:
         if not self.shown or time.monotonic() - self.drawn < (0.2 if self.live else 10):

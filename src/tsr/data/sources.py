@@ -27,8 +27,6 @@ def folder(root: Path | None, labels: str | None = None, size: int = 32, crop: b
     return read_folder(root, labels, size, crop)
 
 
-def synthetic(
-    size: int = 32, tracks: Count = 30, frames: Count = 4, seed: Annotated[int, Field(ge=0)] = 0
-) -> Splits:
+def synthetic(size: int = 32, tracks: Count = 30, frames: Count = 4, seed: Annotated[int, Field(ge=0)] = 0) -> Splits:
     """Drawings of the 43 signs: for each class, `tracks` scenes of `frames` images."""
     return cached_splits(("synthetic", size, tracks, frames, seed), lambda: draw_splits(size, tracks, frames, seed))

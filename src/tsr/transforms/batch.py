@@ -60,7 +60,9 @@ class Blur(nn.Module):
         self.share = share
 
     def forward(self, pixels: Tensor) -> Tensor:
-        coarse = F.interpolate(F.avg_pool2d(pixels, 3, 2, 1, count_include_pad=False), pixels.shape[2:], mode="bilinear")
+        coarse = F.interpolate(
+            F.avg_pool2d(pixels, 3, 2, 1, count_include_pad=False), pixels.shape[2:], mode="bilinear"
+        )
         chosen = _uniform(pixels, 1).abs() < self.share
         return torch.lerp(pixels, coarse, _uniform(pixels, 1).abs() * chosen)
 

@@ -6,10 +6,13 @@ from collections.abc import Iterable
 from typing import Any
 
 import albumentations as A
+import cv2
 import numpy as np
 
 from tsr.components import Kind, Spec, build, locate
 from tsr.errors import InputError, one_line, suggest
+
+cv2.setNumThreads(1)  # on images this small, OpenCV's threads cost more than they give
 
 TRANSFORM = Kind("an albumentations transform", ("albumentations", "tsr.transforms"), (A.BasicTransform, A.BaseCompose))
 

@@ -1,0 +1,4 @@
+_target_: tsr.data.sources.synthetic
+tracks: 30  # scenes for each class
+frames: 4  # images of each scene
+seed: 0

@@ -1,0 +1,2 @@
+# Every combination of the swept values.
+params: null

@@ -1,0 +1,3 @@
+# Histogram equalisation of each channel.
+transforms:
+  - _target_: albumentations.Equalize

@@ -1,0 +1,2 @@
+_target_: tsr.training.schedules.linear
+warmup: 0.1  # share of the steps

@@ -1,0 +1,2 @@
+_target_: tsr.training.stopping.Patience
+epochs: 5

@@ -1,0 +1,50 @@
+"""Scores of one set of predictions."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from tsr.analysis.tables import to_csv
+from tsr.inference.predictions import Predictions
+
+
+@dataclass(frozen=True)
+class ClassScore:
+    """Precision is None for a class that was never predicted, and recall for one that has no images."""
+
+    class_id: int
+    name: str
+    images: int
+    precision: float | None
+    recall: float | None
+    f1: float | None
+
+
+def confusion_matrix(predictions: Predictions) -> np.ndarray:
+    """Counts by true class (rows) and predicted class."""
+    classes = len(predictions.class_names)
+    return np.bincount(predictions.labels * classes + predictions.predicted, minlength=classes**2).reshape(classes, -1)
+
+
+def per_class(predictions: Predictions) -> list[ClassScore]:
+    groups = (predictions.labels[predictions.correct], predictions.labels, predictions.predicted)
+    right, true, claimed = (np.bincount(group, minlength=len(predictions.class_names)).tolist() for group in groups)
+    return [
+        ClassScore(
+            i,
+            name,
+            true[i],
+            _ratio(right[i], claimed[i]),
+            _ratio(right[i], true[i]),
+            _ratio(2 * right[i], true[i] + claimed[i]),
+        )
+        for i, name in enumerate(predictions.class_names)
+    ]
+
+
+def per_class_csv(predictions: Predictions) -> str:
+    return to_csv([vars(score) for score in per_class(predictions)])
+
+
+def _ratio(part: int, whole: int) -> float | None:
+    return part / whole if whole else None

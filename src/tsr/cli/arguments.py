@@ -1,0 +1,38 @@
+"""What the commands' arguments have in common."""
+
+import argparse
+import logging
+import shlex
+from pathlib import Path
+from typing import NoReturn
+
+from tsr.errors import InputError
+from tsr.progress import console
+
+
+class Parser(argparse.ArgumentParser):
+    def __init__(self, command: str, description: str | None, config_dir: bool = False, add_help: bool = True) -> None:
+        formatter = argparse.RawDescriptionHelpFormatter
+        super().__init__(f"tsr {command}", description=description, formatter_class=formatter, add_help=add_help)
+        if config_dir:
+            explanation = "a folder with your own configs and code, which is then trusted"
+            self.add_argument(
+                "--config-dir", "-cd", type=Path, action="append", default=[], metavar="DIR", help=explanation
+            )
+
+    def read(self, arguments: list[str]) -> argparse.Namespace:
+        """Parse, and send logs to standard error. `command` is the line as it was typed."""
+        logger = logging.getLogger("tsr")
+        logger.handlers, logger.propagate = [_Handler()], False
+        logger.setLevel(logging.INFO)
+        return self.parse_intermixed_args(arguments, argparse.Namespace(command=f"{self.prog} {shlex.join(arguments)}"))
+
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message}. See {self.prog} --help.")
+
+
+class _Handler(logging.Handler):
+    """Prints above a live progress bar."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        console.print(("warning: " if record.levelno >= logging.WARNING else "") + record.getMessage())

@@ -1,0 +1,55 @@
+"""The `tsr` command: picks a subcommand, and turns errors into exit statuses."""
+
+import gc
+import importlib
+import sys
+from typing import NoReturn
+
+import tsr
+from tsr.errors import InputError, TsrError, one_line, suggest
+from tsr.interrupts import handle_interrupts
+
+COMMANDS = {
+    "train": "train one run, or with -m a sweep",
+    "runs": "list runs, the best validation score first",
+    "ui": "open the MLflow UI on this store",
+    "reproduce": "train a run or a saved config again",
+    "resume": "continue an interrupted run or sweep",
+    "report": "say what a sweep showed",
+    "explore": "look at the data",
+    "evaluate": "examine a run's model",
+}
+
+
+def main() -> NoReturn:
+    handle_interrupts()
+    gc.set_threshold(100_000)  # importing the stack makes millions of objects that all stay alive
+    try:
+        status = _dispatch(sys.argv[1:])
+        sys.stdout.flush()
+    except BrokenPipeError:  # as in tsr runs | head
+        sys.stdout, status = sys.stderr, 0
+    except TsrError as error:
+        print(f"error: {one_line(error)}", file=sys.stderr)
+        status = error.exit_status
+    except OSError as error:
+        print("error:", f"{error.filename}: {error.strerror}." if error.filename else one_line(error), file=sys.stderr)
+        status = 2 if isinstance(error, FileNotFoundError | PermissionError | NotADirectoryError) else 1
+    gc.freeze()  # spares the interpreter a second of collecting on its way out
+    sys.exit(status)
+
+
+def _dispatch(arguments: list[str]) -> int:
+    name, *rest = arguments or ["--help"]
+    if name in ("-h", "--help", "help"):
+        listing = "\n".join(f"  {command:<11}{summary}" for command, summary in COMMANDS.items())
+        print(f"usage: tsr COMMAND [--help] ...\n\n{tsr.__doc__}\n\n{listing}")
+        return 0
+    if name == "--version":
+        print(f"tsr {tsr.__version__}")
+        return 0
+    if name in ("-sc", "--shell-completion"):  # Hydra's completion script calls the program without a subcommand
+        name, rest = "train", arguments
+    if name not in COMMANDS:
+        raise InputError(f"unknown command '{name}'. {suggest(name, COMMANDS, prefix='tsr ')}")
+    return importlib.import_module(f"tsr.cli.{name}").run(rest)

@@ -1,0 +1,24 @@
+"""Continue a run from its last finished epoch, or finish a sweep."""
+
+from tsr.cli.arguments import Parser
+from tsr.cli.tables import print_runs, print_sweep
+from tsr.components import trust
+
+
+def run(arguments: list[str]) -> int:
+    parser = Parser("resume", __doc__, config_dir=True)
+    parser.add_argument("run", metavar="RUN|SWEEP", help="an id, the start of one, or latest: the newest unfinished")
+    parser.add_argument("--force", action="store_true", help="take over a run that another machine left RUNNING")
+    options = parser.read(arguments)
+    for folder in options.config_dir:
+        trust(folder)
+    from tsr.runs.resume import resume_run, resume_sweep, unfinished
+    from tsr.tracking.store import open_store
+
+    store = open_store()
+    found = store.find(options.run, None, latest=lambda: unfinished(store))
+    if found.record.is_sweep:
+        sweep = resume_sweep(store, found, options.force)
+        return print_sweep(sweep.parent.record, sweep.ranking)
+    print_runs([resume_run(store, found, options.force)])
+    return 0

@@ -1,0 +1,41 @@
+"""Runs as text."""
+
+import re
+from collections.abc import Sequence
+from datetime import datetime
+
+from rich.cells import cell_len
+
+from tsr.tracking.record import FINISHED, SCORES, RunRecord, Tag, ranked
+
+
+def format_table(rows: Sequence[Sequence[str]]) -> str:
+    """Aligned columns, never cut short. Control characters in users' text do not reach the terminal."""
+    rows = [[re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", cell) for cell in row] for row in rows]
+    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
+    padded = ((cell + " " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)) for row in rows)
+    return "\n".join("  ".join(cells).rstrip() for cells in padded)
+
+
+def print_runs(records: Sequence[RunRecord], dated: bool = False) -> None:
+    rows = [["run", "status", *SCORES, "epochs", "seconds", *(["started", "sweep"] if dated else []), "name"]]
+    for record in records:
+        numbers = [(name, ".4f") for name in SCORES] + [("epochs", ".0f"), ("seconds", ".1f")]
+        cells = [format(record.metrics[name], style) if name in record.metrics else "-" for name, style in numbers]
+        if dated:
+            cells += [f"{datetime.fromtimestamp(record.started):%Y-%m-%d %H:%M}", record.tags.get(Tag.PARENT, "-")[:8]]
+        synthetic = dated and Tag.SYNTHETIC in record.tags and "synthetic" not in record.name
+        name = record.name + " (synthetic)" * synthetic + (f"  ({record.cause})" if record.cause else "")
+        rows.append([record.short_id, record.status, *cells, name])
+    print(format_table(rows))
+
+
+def print_sweep(sweep: RunRecord, trials: list[RunRecord]) -> int:
+    """The ranked table, and the best trial's command. Returns the exit status."""
+    best, *_ = trials = ranked(trials)
+    print_runs(trials)
+    if sweep.status != FINISHED:
+        print(f"\n{sweep.cause}. To try them again: tsr resume {sweep.short_id}")
+    if best.status == FINISHED and "val_acc" in best.metrics:
+        print(f"\nThe best by validation is {best.short_id}:\n{best.tags[Tag.COMMAND]}")
+    return 0 if sweep.status == FINISHED else 1

@@ -1,0 +1,91 @@
+"""Train one run, or with -m a sweep over every combination of comma-separated values.
+
+tsr train experiment=lenet
+tsr train model=gray_net optimizer.lr=0.003 trainer.max_epochs=20
+tsr train -m preprocessing=rgb,clahe4 seed=0,1,2
+tsr train -m hydra/sweeper=optuna 'optimizer.lr=tag(log,interval(1e-4,1e-2))'
+"""
+
+import os
+import re
+from argparse import Namespace
+
+from omegaconf import OmegaConf
+
+from tsr.cli.arguments import Parser
+from tsr.cli.tables import print_runs, print_sweep
+from tsr.errors import InputError
+from tsr.runs.compose import ALL_GROUPS, Composer, finish, resolved
+from tsr.runs.overrides import key_of, normalise
+from tsr.runs.plan import make_plan
+from tsr.tracking.record import Tag
+
+INFO = ("all", "config", "defaults", "defaults-tree", "plugins", "searchpath")
+
+
+def run(arguments: list[str]) -> int:
+    parser = Parser("train", __doc__, config_dir=True, add_help=False)
+    parser.add_argument("overrides", nargs="*", metavar="OVERRIDE", help="group=option or key=value")
+    parser.add_argument("--multirun", "-m", action="store_true", help="run a sweep")
+    parser.add_argument("--cfg", "-c", choices=("job", "hydra", "all"), help="print the config and stop")
+    parser.add_argument("--resolve", action="store_true", help="with --cfg: resolve interpolations")
+    parser.add_argument("--package", "-p", metavar="KEY", help="with --cfg: print only this part")
+    parser.add_argument("--info", "-i", nargs="?", const="all", choices=INFO, help="print how Hydra composes it")
+    parser.add_argument("--shell-completion", "-sc", action="store_true", help='eval "$(tsr train -sc install=bash)"')
+    parser.add_argument("--help", "-h", action="store_true", help="print this, with the groups and the config")
+    options = parser.read(arguments)
+    composer = Composer(options.config_dir)
+    if options.help:
+        groups = "\n".join(f"  {group}: {', '.join(composer.options(group))}" for group in ALL_GROUPS)
+        print(parser.format_help(), "groups (group=option):", groups, "\nconfig (key=value):", sep="\n")
+        print(_show(composer, options), end="")
+    elif options.cfg:
+        print(_show(composer, options), end="")
+    elif options.info:
+        lines = [normalise(line) for line in options.overrides]
+        composer.tree(lines)
+        composer.hydra.show_info(options.info, "config", lines)
+    elif options.shell_completion:
+        _complete(composer, options.overrides)
+    else:
+        return _train(composer, options)
+    return 0
+
+
+def _train(composer: Composer, options: Namespace) -> int:
+    plan = make_plan(composer, options.overrides, options.multirun)
+    # Only a config that has passed the schema is worth the seconds that these imports take.
+    from tsr.runs.preflight import preflight
+    from tsr.runs.sweep import start_sweep
+    from tsr.runs.train import train_new
+    from tsr.tracking.store import open_store
+
+    if plan.is_sweep:
+        sweep = start_sweep(plan, options.command)
+        return print_sweep(sweep.run(), sweep.ranking)
+    (trial,) = plan.with_configs(preflight([plan.trials[0].config])).trials
+    print_runs([train_new(open_store(create=True), trial.config, {Tag.COMMAND: trial.command(composer.folders)})])
+    return 0
+
+
+def _show(composer: Composer, options: Namespace) -> str:
+    tree = composer.tree([normalise(line) for line in options.overrides])
+    finish(tree)
+    values = resolved(tree) if options.resolve else OmegaConf.to_container(tree)
+    hidden = {"all": ["choices"], "hydra": [key for key in tree if key != "hydra"]}.get(
+        options.cfg, ["choices", "hydra"]
+    )
+    shown = OmegaConf.create({key: value for key, value in values.items() if key not in hidden})
+    if options.package and (shown := OmegaConf.select(shown, options.package)) is None:
+        raise InputError(f"the config has no value under '{options.package}'.")
+    return OmegaConf.to_yaml(shown) if OmegaConf.is_config(shown) else f"{shown}\n"
+
+
+def _complete(composer: Composer, overrides: list[str]) -> None:
+    if [key_of(line) for line in overrides] not in (["install"], ["uninstall"], ["query"]):
+        raise InputError("--shell-completion takes install=SHELL or uninstall=SHELL, for bash, zsh or fish.")
+    os.environ["COMP_LINE"] = re.sub(r"^(\s*\S+)\s+train\b", r"\1", os.environ.get("COMP_LINE", ""))
+    try:
+        composer.hydra.shell_completion("config", overrides)
+    except ValueError as error:
+        raise InputError(str(error)) from error

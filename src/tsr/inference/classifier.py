@@ -1,0 +1,106 @@
+"""Weights, preprocessing and class names in one object and one file."""
+
+import hashlib
+import json
+from dataclasses import asdict, dataclass, field
+from typing import Self
+
+import numpy as np
+import safetensors.torch
+import torch
+from torch import Tensor, nn
+
+from tsr.components import Kind, Spec, build
+from tsr.data.signset import SignSet
+from tsr.errors import InputError, one_line, require_format
+from tsr.inference.predictions import Predictions
+from tsr.models.summary import Layer, summarise
+from tsr.transforms.pipeline import Preprocessing
+from tsr.transforms.scaling import scale, to_pixels
+
+FORMAT = 1
+MODEL = Kind("a model", ("tsr.models",), nn.Module)
+BATCH = 128
+
+
+@dataclass(frozen=True)
+class Blueprint:
+    """All that is needed to build a classifier, but its weights. `choices` names the config options behind it."""
+
+    model: Spec
+    preprocessing: Spec
+    scaling: str
+    size: int
+    class_names: tuple[str, ...]
+    choices: dict[str, str | None] = field(default_factory=dict)
+
+
+class Classifier(nn.Module):
+    def __init__(self, blueprint: Blueprint) -> None:
+        super().__init__()
+        self.blueprint = blueprint
+        self.class_names = blueprint.class_names
+        self.preprocessing = Preprocessing(blueprint.preprocessing)
+        self.shape = height, _, channels = self.preprocessing.check(blueprint.size)
+        given = {"channels": channels, "classes": len(self.class_names), "size": height}
+        self.network: nn.Module = build(blueprint.model, MODEL, "model", **given)
+        if not isinstance(self.network, nn.Module):
+            raise InputError(f"'model' should be a torch.nn.Module, and is a {type(self.network).__name__}.")
+        self.arrange(torch.channels_last)
+
+    def arrange(self, memory_format: torch.memory_format) -> None:
+        self.memory_format = memory_format
+        self.network.to(memory_format=memory_format)  # type: ignore[call-overload]
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        """Logits for preprocessed pixels (N, C, H, W), from 0 to 255."""
+        return self.network(scale(pixels, self.blueprint.scaling).contiguous(memory_format=self.memory_format))
+
+    @torch.no_grad()
+    def probabilities(self, prepared: np.ndarray) -> np.ndarray:
+        """For uint8 images that have been through `preprocessing`."""
+        device = next(self.eval().parameters()).device
+        batches = torch.from_numpy(np.ascontiguousarray(prepared)).split(BATCH)
+        return torch.cat([self(to_pixels(batch.to(device))).softmax(1) for batch in batches]).cpu().numpy()
+
+    def score(self, prepared: SignSet) -> Predictions:
+        return Predictions(self.probabilities(prepared.images), prepared.labels, self.class_names)
+
+    def layers(self) -> list[Layer]:
+        return summarise(self.network, self.shape[2], *self.shape[:2])
+
+    def start_from(self, source: "Classifier") -> None:
+        """Take another classifier's weights. With other classes, the last dense layer stays as it is."""
+        ours, theirs = self.network.state_dict(), source.network.state_dict()
+        if source.class_names != self.class_names:
+            heads = [name for name, module in self.network.named_modules() if isinstance(module, nn.Linear)][-1:]
+            theirs |= {key: ours[key] for key in ours if key.rpartition(".")[0] in heads}
+        if {key: value.shape for key, value in ours.items()} != {key: value.shape for key, value in theirs.items()}:
+            raise InputError("'init_from' is a different network. Leave 'model' and its shape as the source has them.")
+        self.network.load_state_dict(theirs)
+
+    @property
+    def fingerprint(self) -> str:
+        """A hash of the weights."""
+        return hashlib.sha256(safetensors.torch.save(self._tensors())).hexdigest()[:16]
+
+    def to_bytes(self) -> bytes:
+        description = json.dumps({"format": FORMAT, **asdict(self.blueprint)})
+        return safetensors.torch.save(self._tensors(), {"tsr": description})
+
+    @classmethod
+    def from_bytes(cls, content: bytes, what: str = "the model file") -> Self:
+        try:
+            tensors = safetensors.torch.load(content)
+            header = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])
+            description = json.loads(header["__metadata__"]["tsr"])
+            require_format(description.pop("format", None), FORMAT, what)
+            classifier = cls(Blueprint(**description | {"class_names": tuple(description["class_names"])}))
+            classifier.network.load_state_dict(tensors)
+        except (safetensors.SafetensorError, KeyError, ValueError, TypeError, RuntimeError) as error:
+            raise InputError(f"{what} is damaged, or is not a tsr model ({one_line(error)[:120]}).") from error
+        return classifier.eval()
+
+    def _tensors(self) -> dict[str, Tensor]:
+        weights = self.network.state_dict().items()
+        return {key: value.cpu().clone(memory_format=torch.contiguous_format) for key, value in weights}

@@ -1,0 +1,8 @@
+"""The names of a run's files."""
+
+CONFIG = "config.yaml"
+MODEL = "model.safetensors"
+CHECKPOINT = "checkpoint.pt"
+ENVIRONMENT = "environment.json"
+LAYERS = "layers.txt"
+PLAN = "sweep.json"

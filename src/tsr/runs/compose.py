@@ -1,0 +1,131 @@
+"""From YAML files and overrides to a RunConfig.
+
+Hydra composes the groups. It takes a tenth of a second, so each combination is composed once, and the overrides of
+single values are applied to copies.
+"""
+
+import copy
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+import yaml
+from hydra._internal.config_search_path_impl import ConfigSearchPathImpl
+from hydra._internal.hydra import Hydra
+from hydra.core.config_store import ConfigStore
+from hydra.core.global_hydra import GlobalHydra
+from hydra.core.plugins import Plugins
+from hydra.errors import HydraException
+from hydra.types import RunMode
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from tsr.components import trust
+from tsr.errors import InputError, one_line, suggest
+from tsr.runs.config import GROUPS, RunConfig, literal
+from tsr.runs.overrides import apply, key_of, normalise, parse
+
+ALL_GROUPS = (*GROUPS, "experiment", "hydra/sweeper", "hydra/launcher")
+# The keys of `data` that belong to the run, and so outlast a change of source.
+RUN_DATA_KEYS = ("size", "batch_size", "val_share", "fold", "folds", "split_seed")
+
+
+class Composer:
+    """tsr's own configs, and ahead of them those in `folders`, whose code is then trusted."""
+
+    def __init__(self, folders: Sequence[Path] = ()) -> None:
+        self.folders = [folder.expanduser().resolve() for folder in folders]
+        search_path = ConfigSearchPathImpl()
+        for folder in self.folders:
+            trust(folder)
+            search_path.append("command-line", f"file://{folder}")
+        search_path.append("main", "pkg://tsr.conf")
+        search_path.append("hydra", "pkg://hydra.conf")
+        search_path.append("schema", "structured://")
+        with _config_errors():
+            for folder in [Path(str(files("tsr.experiments"))), *(folder / "experiments" for folder in self.folders)]:
+                for path in folder.glob("*.yaml"):
+                    ConfigStore.instance().store(path.stem, OmegaConf.load(path), "experiment", package="_global_")
+        Plugins.instance()  # registers the config sources
+        GlobalHydra.instance().clear()
+        self.hydra = Hydra.create_main_hydra2("tsr", search_path)
+        self._composed: dict[tuple[str, ...], DictConfig] = {}
+
+    def options(self, group: str) -> list[str]:
+        return self.hydra.config_loader.get_group_options(group)
+
+    def config(self, lines: Sequence[str], base: RunConfig | None = None) -> RunConfig:
+        """The defaults with these overrides, or a saved config with them."""
+        return finish(self.tree([normalise(line) for line in lines], base))
+
+    def tree(self, lines: Sequence[str], base: RunConfig | None = None) -> DictConfig:
+        """The unresolved config, with `hydra.sweeper` and `hydra.launcher` in it."""
+        groups = tuple(line for line in lines if key_of(line) in ALL_GROUPS)
+        if groups not in self._composed:
+            self._composed[groups] = self._compose(groups)
+        tree = copy.deepcopy(self._composed[groups])
+        values, chosen = [line for line in lines if line not in groups], [key_of(line) for line in groups]
+        if base:
+            tree = _replace_sections(base, tree, chosen)
+        apply(tree, [line for line in values if key_of(line) == "init_from"])
+        if isinstance(source := tree.get("init_from"), str) and not (base and source == base.init_from):
+            from tsr.runs.finetune import inherit, pin  # imports torch
+
+            tree.init_from = literal(pin(source))
+            inherit(tree, pin(source), chosen)
+        apply(tree, [line for line in values if key_of(line) != "init_from"])
+        return tree
+
+    def _compose(self, groups: tuple[str, ...]) -> DictConfig:
+        for line in groups:
+            group, option = key_of(line), line.partition("=")[2].strip("'\"")
+            if parse(line).is_sweep_override():
+                raise InputError(f"'{line}' gives several values. To sweep over them, use tsr train -m.")
+            if not line.startswith("~") and option not in (known := self.options(group)):
+                raise InputError(f"unknown option '{line}'. {suggest(option, known, prefix=f'{group}=')}")
+        with _config_errors(), warnings.catch_warnings(action="ignore"):
+            composed = self.hydra.compose_config("config", list(groups), RunMode.RUN)
+        values: Any = OmegaConf.to_container(composed)
+        hydra = values.pop("hydra")
+        chosen = hydra["runtime"]["choices"]
+        values["choices"] = {group: chosen.get(group) for group in (*GROUPS, "experiment")}
+        values["hydra"] = {name: hydra[name] for name in ("sweeper", "launcher")}
+        values["hydra"]["choices"] = {name: chosen[f"hydra/{name}"] for name in ("sweeper", "launcher")}
+        return OmegaConf.create(values)
+
+
+def finish(tree: DictConfig) -> RunConfig:
+    """Resolve and validate."""
+    values = resolved(OmegaConf.masked_copy(tree, [str(key) for key in tree if key != "hydra"]))
+    data = values.get("data")
+    if isinstance(data, dict) and isinstance(root := data.get("root"), str):
+        data["root"] = str(Path(root).expanduser().resolve()) if root else None
+    return RunConfig.checked(values)
+
+
+def resolved(node: Any) -> Any:
+    with _config_errors():
+        return OmegaConf.to_container(node, resolve=True, throw_on_missing=True)
+
+
+def _replace_sections(base: RunConfig, fresh: DictConfig, groups: list[str]) -> DictConfig:
+    if "experiment" in groups:
+        raise InputError("an experiment cannot be laid over a saved config. Override its groups, or use tsr train.")
+    tree = OmegaConf.create(literal(base.model_dump()))
+    for group in set(groups) & set(GROUPS):
+        kept = {key: tree.data[key] for key in RUN_DATA_KEYS} if group == "data" else {}
+        tree[group] = OmegaConf.merge(fresh.get(group, {}), kept)
+        tree.choices[group] = fresh.choices[group]
+    return tree
+
+
+@contextmanager
+def _config_errors() -> Iterator[None]:
+    try:
+        yield
+    except (HydraException, OmegaConfBaseException, yaml.YAMLError, UnicodeDecodeError, ValueError) as error:
+        text = one_line(error).partition(": ")[2].partition(" Config search path")[0].partition(" object_type")[0]
+        raise InputError(f"cannot compose the config: {text}") from error

@@ -1,0 +1,39 @@
+"""Starting from a trained model."""
+
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+
+from omegaconf import DictConfig
+
+from tsr.errors import InputError
+from tsr.inference.classifier import Classifier
+from tsr.runs.artifacts import MODEL
+from tsr.runs.config import literal
+from tsr.tracking.record import TRAINING
+from tsr.tracking.store import open_store
+
+
+@cache
+def pin(source: str) -> str:
+    """The absolute path of a model file, or the full id of a run: `latest` would mean another run next time."""
+    if (path := Path(source).expanduser()).is_file():
+        return str(path.resolve())
+    if not source.isalnum():
+        raise InputError(f"'init_from' is {source}, which is neither a file nor a run id.")
+    return open_store().find(source, TRAINING).id
+
+
+@cache
+def load_model(source: str) -> Classifier:
+    pinned = pin(source)
+    content = Path(pinned).read_bytes() if Path(pinned).is_absolute() else open_store().run(pinned).read(MODEL)
+    return Classifier.from_bytes(content, f"the model of {source}")
+
+
+def inherit(tree: DictConfig, source: str, overridden: Sequence[str]) -> None:
+    """Give a config the source's network and input, but for the groups that the user chose."""
+    blueprint = load_model(source).blueprint
+    tree.scaling, tree.data.size = blueprint.scaling, blueprint.size
+    for group in {"model", "preprocessing"} - set(overridden):
+        tree[group], tree.choices[group] = literal(getattr(blueprint, group)), blueprint.choices.get(group)

@@ -1,0 +1,88 @@
+"""Command-line overrides, in Hydra's grammar, and what they do to a config."""
+
+import re
+from collections.abc import Iterable
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Override, Quote, QuotedString
+from hydra.errors import HydraException
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from tsr.errors import InputError, one_line, suggest
+from tsr.runs.config import GROUPS, flatten, literal
+
+# Their values are taken as typed: Hydra's grammar refuses much of what paths hold, and reads 00123 as a number.
+TEXT_KEYS = ("data.root", "data.labels", "init_from")
+
+
+def normalise(line: str, sweeping: bool = False) -> str:
+    """The override in a form that Hydra's parser takes."""
+    key, equals, value = line.partition("=")
+    if not equals and not key.startswith("~"):
+        raise InputError(f"'{line}' is not an override. Write key=value, such as model=lenet.")
+    if key.lstrip("+") in (*GROUPS, "experiment"):
+        return f"{key.lstrip('+')}={value}"
+    if key.lstrip("+") not in TEXT_KEYS or value == "null" or re.fullmatch(r"""(['"]).*\1|\$\{.*""", value):
+        return line
+    several = sweeping and not Path(value).expanduser().exists()
+    texts = value.split(",") if several else [value]
+    return f"{key}={','.join(QuotedString(literal(text), Quote.single).with_quotes() for text in texts)}"
+
+
+@cache
+def parse(line: str) -> Override:
+    try:
+        return OverridesParser.create().parse_overrides([line])[0]
+    except HydraException as error:
+        cause = str(error).partition("\n")[0]
+        raise InputError(f"cannot parse '{line}': {cause}. Quote text that has special characters.") from error
+
+
+def key_of(line: str) -> str:
+    return line.partition("=")[0].lstrip("+~")
+
+
+def value_of(line: str) -> Any:
+    return parse(line).value()
+
+
+def apply(config: DictConfig, lines: Iterable[str]) -> None:
+    """Set values, with Hydra's meanings for key=, +key=, ++key= and ~key."""
+    for line in lines:
+        override, key = parse(line), key_of(line)
+        if override.is_sweep_override():
+            raise InputError(f"'{line}' gives several values. To sweep over them, use tsr train -m.")
+        section_key, _, name = key.rpartition(".")
+        try:
+            section = OmegaConf.select(config, section_key) if section_key else config
+            in_list = OmegaConf.is_list(section) and name.isdecimal() and int(name) < len(section)
+            known = in_list or (OmegaConf.is_dict(section) and name in section)
+            if not known and not (override.is_add() or override.is_force_add()):
+                raise InputError(_unknown(key, config))
+            if override.is_delete():
+                del section[int(name) if in_list else name]
+            else:
+                OmegaConf.update(config, key, override.value(), merge=True)
+        except (OmegaConfBaseException, ValueError, TypeError) as error:
+            raise InputError(f"cannot apply '{line}': {one_line(error).partition(' full_key')[0]}") from error
+
+
+def _unknown(key: str, config: DictConfig) -> str:
+    keys = [name for name, _ in flatten(OmegaConf.to_container(config)) if not name.startswith("choices.")]
+    section, _, name = key.rpartition(".")
+    if namesakes := [other for other in keys if other.endswith((f".{name}", f"_{name}"))]:
+        hint = suggest(key, namesakes)
+    elif not (hint := suggest(name, _children(keys, section), section and f"{section}.")).startswith("Did"):
+        anywhere = suggest(key, keys)
+        hint = anywhere if anywhere.startswith("Did") and not _children(keys, section) else hint
+    return f"unknown key '{key}'. {hint}" + ("" if hint.startswith("Did") else f" To add it, write +{key}=VALUE.")
+
+
+def _children(keys: list[str], section: str) -> set[str]:
+    prefix = section and f"{section}."
+    names = {key.removeprefix(prefix).partition(".")[0] for key in keys if key.startswith(prefix)}
+    return names if section else names | {"experiment"}

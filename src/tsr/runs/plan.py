@@ -1,0 +1,176 @@
+"""From a command line to the trials that it asks for. A sweep stores its plan, and is resumed from it."""
+
+import itertools
+import json
+import math
+import re
+import shlex
+from collections.abc import Sequence
+from typing import Annotated, Any, Self
+
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import RangeSweep
+from omegaconf import OmegaConf
+from pydantic import Field
+
+from tsr.components import Count, Share
+from tsr.errors import InputError, require_format
+from tsr.runs.compose import ALL_GROUPS, Composer, finish, resolved
+from tsr.runs.config import HARDWARE, CountOrAuto, RunConfig, Section, Seed, flatten
+from tsr.runs.overrides import key_of, normalise, parse, value_of
+
+FORMAT = 1
+MAX_TRIALS = 10_000
+
+
+class Trial(Section):
+    overrides: list[str]
+    swept: dict[str, Any]
+    config: RunConfig
+    links: dict[str, str] = Field(default_factory=dict)  # interpolations, which must follow what a search draws
+
+    @property
+    def name(self) -> str:
+        return " ".join(f"{key}={_short(value)}" for key, value in self.swept.items())
+
+    def command(self, folders: Sequence[object]) -> str:
+        """What trains the same weights again."""
+        config = self.config
+        pinned = {f"trainer.{key}": getattr(config.trainer, key) for key in HARDWARE} | {"init_from": config.init_from}
+        pinned = {key: value for key, value in pinned.items() if value not in (None, "auto")}
+        lines = [line for line in self.overrides if key_of(line) not in pinned and not key_of(line).startswith("hydra")]
+        flags = [word for folder in folders for word in ("--config-dir", str(folder))]
+        return shlex.join(["tsr", "train", *flags, *lines, *(f"{key}={value}" for key, value in pinned.items())])
+
+
+class SearchSettings(Section):
+    n_trials: Annotated[int, Field(gt=0, le=MAX_TRIALS)]
+    seed: Seed
+    startup_trials: Count
+    prune: bool
+    prune_after: Share
+
+
+class LocalSettings(Section):
+    n_jobs: CountOrAuto
+
+
+class Plan(Section):
+    """A grid's `trials` are all of them. A search has one for each combination of group options, and draws the values
+    of `space` on top."""
+
+    name: str
+    is_sweep: bool
+    trials: list[Trial]
+    launcher: str
+    launcher_settings: dict[str, Any]
+    search: SearchSettings | None = None
+    space: list[str] = Field(default_factory=list)
+
+    @property
+    def size(self) -> int:
+        return self.search.n_trials if self.search else len(self.trials)
+
+    def with_configs(self, configs: Sequence[RunConfig]) -> Self:
+        trials = [trial.model_copy(update={"config": c}) for trial, c in zip(self.trials, configs, strict=True)]
+        return self.model_copy(update={"trials": trials})
+
+    def to_json(self) -> str:
+        return json.dumps({"format": FORMAT, **self.model_dump()})
+
+    @classmethod
+    def from_json(cls, content: bytes) -> Self:
+        values = json.loads(content)
+        require_format(values.pop("format", None), FORMAT, "the sweep's plan")
+        return cls.checked(values)
+
+
+def make_plan(composer: Composer, arguments: Sequence[str], multirun: bool) -> Plan:
+    lines = {key_of(line): normalise(line, multirun) for line in arguments}
+    for line in lines.values():
+        if parse(line).is_sweep_override() and not multirun:
+            raise InputError(f"'{line}' gives several values. Add -m to sweep over them.")
+    experiments = _values(composer, lines["experiment"]) if "experiment" in lines else []
+    grids = [_with_params(composer, lines | {"experiment": line}) for line in experiments]
+    grids = grids or [_with_params(composer, lines)]
+    hydra = _hydra_settings(composer, grids[0])
+    sweeper, launcher = hydra["choices"]["sweeper"], hydra["choices"]["launcher"]
+    swept = list(dict.fromkeys(key for grid in [lines, *grids] for key in grid if parse(grid[key]).is_sweep_override()))
+    search, space = None, []
+    if sweeper == "optuna":
+        search = SearchSettings.checked({k: v for k, v in hydra["sweeper"].items() if k != "params"}, "hydra.sweeper.")
+        space = [grids[0][key] for key in swept if key not in ALL_GROUPS]
+        if not swept:
+            raise InputError("a search needs -m and something to vary, such as 'optimizer.lr=interval(1e-4,1e-2)'.")
+        grids = [{key: line for key, line in grid.items() if line not in space} for grid in grids]
+    if launcher == "local":
+        LocalSettings.checked(hydra["launcher"], "hydra.launcher.")
+    if sweeper not in ("grid", "optuna") or launcher != "local":
+        raise InputError("tsr runs hydra/sweeper=grid or optuna, with hydra/launcher=local.")
+    trials = [trial for grid in grids for trial in _trials(composer, grid, swept)]
+    name = value_of(experiments[0]) if len(experiments) == 1 else " × ".join(swept) or "sweep"
+    return Plan(
+        name=f"search: {name}" if search else str(name),
+        is_sweep=multirun or bool(swept),
+        trials=trials,
+        launcher=launcher,
+        launcher_settings=hydra["launcher"],
+        search=search,
+        space=space,
+    )
+
+
+def _with_params(composer: Composer, lines: dict[str, str]) -> dict[str, str]:
+    """Add the grid that an experiment holds, but for the keys that the command line sets."""
+    params = _hydra_settings(composer, lines)["sweeper"].get("params") or {}
+    written = [f"{key}={_as_override(value)}" for key, value in params.items()]
+    return {key_of(line): normalise(line, sweeping=True) for line in written} | lines
+
+
+def _as_override(value: Any) -> str:
+    if isinstance(value, list):
+        raise InputError(f"hydra.sweeper.params holds the list {value}. Write values as on the command line: a,b,c")
+    return value if isinstance(value, str) else json.dumps(value)
+
+
+def _hydra_settings(composer: Composer, lines: dict[str, str]) -> dict[str, Any]:
+    relevant = [line for key, line in lines.items() if key == "experiment" or key.startswith("hydra")]
+    return resolved(composer.tree(relevant).hydra)
+
+
+def _trials(composer: Composer, grid: dict[str, str], swept: list[str]) -> list[Trial]:
+    axes = [_values(composer, line) for line in grid.values()]
+    if (count := math.prod(map(len, axes))) > MAX_TRIALS:
+        raise InputError(f"this sweep has {count:,} trials, and the limit is {MAX_TRIALS:,}. Split it, or search.")
+    trials = []
+    for lines in itertools.product(*axes):
+        differing = {key_of(line): value_of(line) for line in lines if key_of(line) in swept}
+        tree = composer.tree(lines)
+        links = {key: value for key, value in flatten(OmegaConf.to_container(tree)) if is_link(value)}
+        trials.append(Trial(overrides=list(lines), swept=differing, config=finish(tree), links=links))
+    return trials
+
+
+def is_link(value: Any) -> bool:
+    """Whether a value refers to other keys and calls no resolver."""
+    return isinstance(value, str) and bool(re.fullmatch(r"[^$\\]*(\$\{[\w.]+\}[^$\\]*)+", value))
+
+
+def _values(composer: Composer, line: str) -> list[str]:
+    """An override for each value of a sweep."""
+    if not parse(line).is_sweep_override():
+        return [line]
+    override = OverridesParser.create(composer.hydra.config_loader).parse_overrides([line])[0]  # for glob()
+    if not override.is_discrete_sweep():
+        raise InputError(f"'{line}' is an interval, which only a search can draw from. Add hydra/sweeper=optuna.")
+    sweep = override.value()
+    if isinstance(sweep, RangeSweep) and not sweep.step:
+        raise InputError(f"'{line}' has a step of zero.")
+    values = list(itertools.islice(override.sweep_string_iterator(), MAX_TRIALS + 1))
+    if not 0 < len(values) <= MAX_TRIALS:
+        raise InputError(f"'{line}' should give from 1 to {MAX_TRIALS:,} values.")
+    return [f"{override.get_key_element()}={value}" for value in values]
+
+
+def _short(value: Any) -> str:
+    return f"{value:.4g}" if isinstance(value, float) else "null" if value is None else str(value).replace(", ", ",")

@@ -1,0 +1,123 @@
+"""All that happens before a run exists: every component is tried, the data is read, and `auto` is decided."""
+
+import json
+import logging
+from collections.abc import Sequence
+from functools import cache
+
+import torch
+from torch.optim.lr_scheduler import ReduceLROnPlateau
+
+from tsr.errors import InputError, TsrError, one_line
+from tsr.processes import usable_cores
+from tsr.runs.assemble import assemble
+from tsr.runs.config import RunConfig
+from tsr.runs.datasets import load_splits
+from tsr.runs.finetune import load_model
+from tsr.signs import CLASS_NAMES
+from tsr.training.hardware import BF16_WORTHWHILE, gpu_count, has_bf16
+
+log = logging.getLogger(__name__)
+MAX_THREADS = 8  # networks of this size gain nothing from more
+
+
+def preflight(configs: Sequence[RunConfig], at_once: int = 1) -> list[RunConfig]:
+    """The configs, checked and complete, for `at_once` trials that share this machine."""
+    return choose_hardware(check(configs), at_once)
+
+
+def check(configs: Sequence[RunConfig]) -> list[RunConfig]:
+    """The configs, with the fingerprint of their data."""
+    for config in configs:
+        try_components(config)
+    fingerprints = {key: _check_data(config) for key, config in {_data_key(c): c for c in configs}.items()}
+    return [config.changed("data", fingerprint=fingerprints[_data_key(config)]) for config in configs]
+
+
+def choose_hardware(configs: Sequence[RunConfig], at_once: int) -> list[RunConfig]:
+    """Replace each `auto`, with one choice for all the configs, so that a sweep's trials stay comparable."""
+    worthwhile = min(map(try_components, configs)) >= BF16_WORTHWHILE
+    chosen = []
+    for config in configs:
+        trainer = config.trainer
+        device = trainer.device if trainer.device != "auto" else "cuda" if gpu_count() else "cpu"
+        for key, value in _lacking(config.changed("trainer", device=device)).items():
+            raise InputError(f"'trainer.{key}' is {value}, which this machine lacks. Use auto.")
+        automatic = {
+            "device": device,
+            "threads": min(max(1, usable_cores() // at_once), MAX_THREADS),
+            "precision": "bf16" if worthwhile and has_bf16(device) else "fp32",
+            "memory_format": "channels_last",
+        }
+        values = {key: value for key, value in automatic.items() if getattr(trainer, key) == "auto"}
+        chosen.append(config.changed("trainer", **values))
+    return chosen
+
+
+def fit_to_machine(config: RunConfig) -> RunConfig:
+    """Choose again a saved device or precision that this machine lacks, and say so."""
+    for key in ("device", "precision"):
+        if value := _lacking(config).get(key):
+            replacement = {"device": "cpu", "precision": "fp32"}[key]
+            _warn_once(f"this machine lacks trainer.{key}={value}, so it uses {replacement}. Results will differ.")
+            config = config.changed("trainer", **{key: replacement})
+    return config
+
+
+def try_components(config: RunConfig) -> int:
+    """Build everything and take one step, to meet any bad value now. Returns the multiply-adds for an image."""
+    relevant = config.model_copy(update={"seed": 0}).changed("data", fold=None, fingerprint=None)
+    return _try(relevant.model_dump_json())
+
+
+@cache
+def _try(text: str) -> int:
+    config = RunConfig.model_validate(json.loads(text))
+    torch.set_num_threads(1)  # a process that has started OpenMP's threads cannot fork safely
+    parts = assemble(config, CLASS_NAMES)
+    classifier, recipe = parts.classifier, parts.recipe
+    if config.init_from:
+        classifier.start_from(load_model(config.init_from))
+    if parts.augmentation:
+        parts.augmentation.check(config.data.size)
+    optimizer = recipe.optimizer(classifier.parameters())
+    scheduler = recipe.scheduler and recipe.scheduler(optimizer, 100 * recipe.epochs)
+    if config.data.val_share == 0 and (recipe.stop or isinstance(scheduler, ReduceLROnPlateau)):
+        key = "stop" if recipe.stop else "scheduler"
+        raise InputError(f"'{key}' follows the validation score, and data.val_share=0 leaves none. Set {key}=none.")
+    height, width, channels = classifier.shape
+    try:
+        logits = classifier(recipe.augment(torch.zeros(2, channels, height, width)))
+        if logits.shape != (2, len(CLASS_NAMES)):
+            raise InputError(
+                "'model' should give one logit for each class. Take their number as the argument `classes`."
+            )
+        logits.sum().backward()
+    except TsrError:
+        raise
+    except Exception as error:
+        raise InputError(f"'model' fails on {channels}×{height}×{width} images: {one_line(error)}") from error
+    return sum(layer.multiply_adds for layer in classifier.layers())
+
+
+def _check_data(config: RunConfig) -> str:
+    splits = load_splits(config.data)
+    if (splits.train.class_counts > 0).sum() < 2:
+        raise InputError(f"training needs at least two classes, and {config.data.root} has one.")
+    return splits.fingerprint
+
+
+def _data_key(config: RunConfig) -> str:
+    return config.data.model_dump_json(exclude={"batch_size", "fingerprint"})
+
+
+def _lacking(config: RunConfig) -> dict[str, str]:
+    trainer = config.trainer
+    if trainer.device == "cuda" and not gpu_count():
+        return {"device": "cuda"}
+    return {"precision": "bf16"} if trainer.precision == "bf16" and not has_bf16(trainer.device) else {}
+
+
+@cache
+def _warn_once(message: str) -> None:
+    log.warning(message)

@@ -1,0 +1,42 @@
+"""MLflow's client, with calls that a signal does not cut in half and errors that fit on a line."""
+
+import re
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from mlflow.entities import Run
+from mlflow.exceptions import MlflowException
+from requests import RequestException
+from sqlalchemy.exc import SQLAlchemyError
+
+from tsr.errors import TsrError
+from tsr.interrupts import uninterrupted
+from tsr.tracking.record import KILLED, PRUNED, RunRecord, Tag
+
+
+class StoreError(TsrError):
+    pass
+
+
+@contextmanager
+def store_call() -> Iterator[None]:
+    with uninterrupted():
+        try:
+            yield
+        except (MlflowException, SQLAlchemyError, sqlite3.Error, RequestException) as error:
+            cause = without_passwords(str(error)).strip().partition("\n")[0]
+            raise StoreError(f"the MLflow store failed: {cause[:300]}") from None
+
+
+def without_passwords(text: str) -> str:
+    return re.sub(r"(\w://[^/\s:@]*):[^/\s]*@", r"\1:***@", text)
+
+
+def to_record(run: Run) -> RunRecord:
+    info, data = run.info, run.data
+    status = PRUNED if info.status == KILLED and Tag.PRUNED in data.tags else info.status
+    return RunRecord(
+        info.run_id, info.run_name, status, info.start_time / 1000,
+        data.params, data.metrics, data.tags, info.experiment_id, info.artifact_uri,
+    )  # fmt: skip

@@ -1,0 +1,80 @@
+"""What the store knows about a run."""
+
+import json
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any
+
+
+class Tag(StrEnum):
+    FORMAT = "tsr.format"
+    KIND = "tsr.kind"
+    PARENT = "mlflow.parentRunId"
+    TRIAL = "tsr.trial"  # its number in the sweep
+    SWEPT = "tsr.swept"  # what differs in it, as JSON
+    DRAWN = "tsr.drawn"  # what a search drew for it, as JSON
+    BEST = "tsr.best_trial"
+    COMMAND = "tsr.command"
+    OWNER = "tsr.owner"
+    CAUSE = "tsr.cause"
+    PRUNED = "tsr.pruned"
+    SYNTHETIC = "tsr.synthetic"
+    DATA = "tsr.data_fingerprint"
+    WEIGHTS = "tsr.weights_fingerprint"
+    REPRODUCES = "tsr.reproduces"
+    IDENTICAL = "tsr.identical"
+
+
+FORMAT = 1
+TRAINING, SWEEP = "training", "sweep"
+SCHEDULED, RUNNING, FINISHED, FAILED, KILLED, PRUNED = "SCHEDULED", "RUNNING", "FINISHED", "FAILED", "KILLED", "PRUNED"
+SCORES = ("train_acc", "val_acc", "test_acc")
+
+
+@dataclass(frozen=True)
+class RunRecord:
+    id: str
+    name: str
+    status: str  # MLflow's, or PRUNED, which MLflow holds as KILLED with a tag
+    started: float
+    params: dict[str, str]
+    metrics: dict[str, float]
+    tags: dict[str, str]
+    experiment_id: str = ""
+    artifact_uri: str = ""
+
+    @property
+    def short_id(self) -> str:
+        return self.id[:8]
+
+    @property
+    def is_sweep(self) -> bool:
+        return self.tags.get(Tag.KIND) == SWEEP
+
+    @property
+    def is_open(self) -> bool:
+        return self.status in (SCHEDULED, RUNNING)
+
+    @property
+    def is_done(self) -> bool:
+        return self.status in (FINISHED, PRUNED)
+
+    @property
+    def trial(self) -> int:
+        return int(self.tags[Tag.TRIAL])
+
+    @property
+    def swept(self) -> dict[str, Any]:
+        return json.loads(self.tags.get(Tag.SWEPT, "{}"))
+
+    @property
+    def cause(self) -> str:
+        return self.tags.get(Tag.CAUSE, "")
+
+
+def ranked(records: list[RunRecord]) -> list[RunRecord]:
+    """Finished runs first, by validation accuracy and then validation loss."""
+    return sorted(
+        records,
+        key=lambda r: (r.status != FINISHED, -r.metrics.get("val_acc", -1), r.metrics.get("val_loss", 0), r.started),
+    )

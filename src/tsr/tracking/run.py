@@ -1,0 +1,134 @@
+"""One run in the store: its status, numbers and files."""
+
+import tempfile
+import time
+import traceback
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path, PurePosixPath
+
+from mlflow import MlflowClient
+from mlflow.entities import Metric, Param, RunTag
+from mlflow.store.artifact.artifact_repo import ArtifactRepository
+from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
+from mlflow.utils.validation import MAX_PARAM_VAL_LENGTH
+
+from tsr.errors import InputError, TsrError, one_line
+from tsr.files import write_file
+from tsr.interrupts import on_interrupt
+from tsr.tracking.client import store_call, to_record, without_passwords
+from tsr.tracking.local import path_of
+from tsr.tracking.record import FAILED, KILLED, RUNNING, RunRecord, Tag
+
+
+class Run:
+    def __init__(self, client: MlflowClient, record: RunRecord) -> None:
+        self.client, self.record, self.id = client, record, record.id
+        self.folder = path_of(record.artifact_uri) if record.artifact_uri.startswith(("file:", "/")) else None
+
+    @store_call()
+    def refresh(self) -> RunRecord:
+        self.record = to_record(self.client.get_run(self.id))
+        return self.record
+
+    @store_call()
+    def log(
+        self,
+        metrics: Mapping[str, float] | None = None,
+        step: int = 0,
+        params: Mapping[str, object] | None = None,
+        tags: Mapping[str, object] | None = None,
+    ) -> None:
+        now = int(time.time() * 1000)
+        self.client.log_batch(
+            self.id,
+            [Metric(key, value, now, step) for key, value in (metrics or {}).items()],
+            [Param(key, str(value)[:MAX_PARAM_VAL_LENGTH]) for key, value in (params or {}).items()],
+            [RunTag(str(key), str(value)) for key, value in (tags or {}).items()],
+            synchronous=True,
+        )
+
+    def log_once(
+        self,
+        metrics: Mapping[str, float] | None = None,
+        params: Mapping[str, object] | None = None,
+        tags: Mapping[str, object] | None = None,
+    ) -> None:
+        """Log what the run does not have yet. An earlier attempt may have been killed just after logging it."""
+        record = self.refresh()
+        metrics = {key: value for key, value in (metrics or {}).items() if key not in record.metrics}
+        params = {key: value for key, value in (params or {}).items() if key not in record.params}
+        self.log(metrics, params=params, tags=tags)
+
+    @store_call()
+    def curve(self, key: str) -> dict[int, float]:
+        return dict(sorted((point.step, point.value) for point in self.client.get_metric_history(self.id, key)))
+
+    @store_call()
+    def save(self, name: str, content: bytes | str) -> None:
+        if self.folder:
+            write_file(self.folder / name, content)
+            return
+        with tempfile.TemporaryDirectory() as scratch:
+            path = PurePosixPath(name)
+            write_file(Path(scratch, path.name), content)
+            self._remote.log_artifact(str(Path(scratch, path.name)), "/".join(path.parts[:-1]) or None)
+
+    @store_call()
+    def has(self, name: str) -> bool:
+        if self.folder:
+            return (self.folder / name).exists()
+        return any(file.path == name for file in self._remote.list_artifacts(name.rpartition("/")[0] or None))
+
+    @store_call()
+    def read(self, name: str) -> bytes:
+        if not self.has(name):
+            raise InputError(f"run {self.record.short_id} ({self.record.status}) has no {name}.")
+        if self.folder:
+            return (self.folder / name).read_bytes()
+        with tempfile.TemporaryDirectory() as scratch:
+            return Path(self._remote.download_artifacts(name, scratch)).read_bytes()
+
+    @store_call()
+    def remove(self, name: str) -> None:
+        if self.folder:
+            (self.folder / name).unlink(missing_ok=True)
+        elif self.has(name):
+            self._remote.delete_artifacts(name)
+
+    @store_call()
+    def reopen(self, owner: str, status: str = RUNNING) -> None:
+        self.log(tags={Tag.OWNER: owner})
+        if self.refresh().cause:
+            self.client.delete_tag(self.id, Tag.CAUSE)
+            self.remove("traceback.txt")
+        self.client.update_run(self.id, status)
+        self.refresh()
+
+    @store_call()
+    def end(self, status: str, cause: str = "") -> None:
+        """Close the run, unless it is closed already."""
+        if self.refresh().is_open:
+            if cause:
+                self.log(tags={Tag.CAUSE: without_passwords(cause)[:2000]})
+            self.client.set_terminated(self.id, status)
+            self.refresh()
+
+    @contextmanager
+    def truthful(self) -> Iterator[None]:
+        """However the block is left early, the run's status says so."""
+        with on_interrupt(lambda: self.end(KILLED, "interrupted")):
+            try:
+                yield
+            except KeyboardInterrupt:
+                self.end(KILLED, "interrupted")
+                raise
+            except BaseException as error:
+                with suppress(TsrError):  # a full disk must not hide the first error
+                    self.end(FAILED, one_line(error))
+                    self.save("traceback.txt", without_passwords(traceback.format_exc()))
+                raise
+
+    @property
+    def _remote(self) -> ArtifactRepository:
+        return get_artifact_repository(self.record.artifact_uri, tracking_uri=self.client.tracking_uri)

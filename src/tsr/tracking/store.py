@@ -1,0 +1,167 @@
+"""Opening the store, and finding runs in it."""
+
+import itertools
+import logging
+import os
+import re
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, nullcontext, suppress
+from pathlib import Path
+
+from filelock import FileLock
+from mlflow import MlflowClient
+from mlflow.exceptions import MlflowException
+
+from tsr.errors import InputError, require_format
+from tsr.tracking.client import store_call, to_record, without_passwords
+from tsr.tracking.local import HOME_TAG, create_database, follow_move, local_database, sqlite_uri
+from tsr.tracking.owner import describe_owner, is_alive, this_process
+from tsr.tracking.record import FINISHED, FORMAT, KILLED, RUNNING, SWEEP, TRAINING, RunRecord, Tag
+from tsr.tracking.run import Run
+
+log = logging.getLogger(__name__)
+
+
+class NoStoreError(InputError):
+    pass
+
+
+def open_store(create: bool = False) -> "Store":
+    """The store that MLFLOW_TRACKING_URI names, or else ./mlruns, with the runs of dead processes marked."""
+    store = Store(os.environ.get("MLFLOW_TRACKING_URI"), create)
+    store.mark_dead_runs()
+    return store
+
+
+class Store:
+    def __init__(self, uri: str | None, create: bool = False) -> None:
+        self.database = local_database(uri)
+        self.uri = sqlite_uri(self.database) if self.database else str(uri)
+        self.name = str(self.database or without_passwords(self.uri))
+        self.writable = True
+        if self.database:
+            self._prepare(self.database, create)
+        with store_call():
+            self.client = MlflowClient(self.uri)
+
+    def _prepare(self, database: Path, create: bool) -> None:
+        if not (create or database.exists()):
+            raise NoStoreError(f"there are no runs yet: {database} does not exist. Train, or set MLFLOW_TRACKING_URI.")
+        with suppress(OSError):
+            database.parent.mkdir(parents=True, exist_ok=True)
+        self.writable = database.parent.is_dir() and os.access(database.parent, os.W_OK)
+        if create and not self.writable:
+            raise InputError(f"cannot write to {database.parent}. Work in another folder, or set MLFLOW_TRACKING_URI.")
+        if self.writable:
+            with self.lock(), store_call():
+                if not database.exists():
+                    create_database(database)
+                follow_move(database)
+
+    def lock(self) -> AbstractContextManager[object]:
+        """Keeps other tsr commands out of a local store while one reads and then writes."""
+        return FileLock(self.database.with_suffix(".lock")) if self.database else nullcontext()
+
+    def mark_dead_runs(self) -> None:
+        for record in self.search(f"attributes.status = '{RUNNING}'") if self.writable else []:
+            owner = record.tags.get(Tag.OWNER, "")
+            if is_alive(owner) is False:
+                with self.lock():
+                    run = self.run(record.id)  # it may have ended, or been resumed, since the search
+                    if run.record.tags[Tag.OWNER] == owner:
+                        run.end(KILLED, f"{describe_owner(owner)} died")
+
+    def claim(self, run: Run, force: bool = False) -> None:
+        """Take an interrupted run over. `force` vouches that its owner on another machine is gone."""
+        with self.lock():
+            owner = run.refresh().tags.get(Tag.OWNER, "")
+            alive = is_alive(owner) if run.record.is_open else False
+            if alive or (alive is None and not force):
+                hint = "" if alive else " If that is no longer so, add --force."
+                raise InputError(f"run {run.record.short_id} is running, in {describe_owner(owner)}.{hint}")
+            run.reopen(this_process())
+
+    def experiment_id(self) -> str:
+        """The experiment for new runs. A deleted one keeps its name, so the next gets a number."""
+        wanted = os.environ.get("MLFLOW_EXPERIMENT_NAME") or "tsr"
+        tags = {"mlflow.experimentKind": "custom_model_development"}  # or the UI opens a view without runs
+        home = self.database.parent.as_uri() if self.database else None
+        with self.lock(), store_call():
+            for name in itertools.chain([wanted], (f"{wanted}-{number}" for number in itertools.count(2))):
+                if (experiment := self.client.get_experiment_by_name(name)) is None:
+                    if name != wanted:
+                        log.info("the experiment '%s' was deleted, so new runs go to '%s'", wanted, name)
+                    try:
+                        location = f"{home}/artifacts" if home else None
+                        return self.client.create_experiment(name, location, tags | ({HOME_TAG: home} if home else {}))
+                    except MlflowException:  # on a server, another command may just have made it
+                        if (experiment := self.client.get_experiment_by_name(name)) is None:
+                            raise
+                if experiment.lifecycle_stage == "active":
+                    break
+        assert experiment is not None
+        return experiment.experiment_id
+
+    def create(
+        self, name: str, kind: str, tags: Mapping[str, object], files: Mapping[str, str], parent: Run | None = None
+    ) -> Run:
+        """A running run that this process owns, with the files that resuming it would need."""
+        experiment = parent.record.experiment_id if parent else self.experiment_id()
+        tags = {Tag.FORMAT: FORMAT, Tag.KIND: kind, Tag.OWNER: this_process(), **tags}
+        texts = {str(key): str(value) for key, value in tags.items()} | (
+            {Tag.PARENT.value: parent.id} if parent else {}
+        )
+        with store_call():
+            run = Run(self.client, to_record(self.client.create_run(experiment, tags=texts, run_name=name[:250])))
+            with run.truthful():
+                for file, content in files.items():
+                    run.save(file, content)
+        return run
+
+    @store_call()
+    def run(self, run_id: str) -> Run:
+        return Run(self.client, to_record(self.client.get_run(run_id)))
+
+    @store_call()
+    def search(self, condition: str, limit: int | None = None) -> list[RunRecord]:
+        """tsr's runs that meet an MLflow filter, the newest first."""
+        experiments = [experiment.experiment_id for experiment in self.client.search_experiments()]
+        records: list[RunRecord] = []
+        token = None
+        while experiments and (token or not records):
+            page = self.client.search_runs(experiments, condition, max_results=limit or 20_000, page_token=token)
+            records += map(to_record, page)
+            if limit or not (token := page.token):
+                break
+        return [record for record in records if Tag.KIND in record.tags]
+
+    def trainings(self) -> list[RunRecord]:
+        return self.search(f"tags.`{Tag.KIND}` = '{TRAINING}'")
+
+    def trials(self, sweep: RunRecord) -> list[RunRecord]:
+        return sorted(self.search(f"tags.`{Tag.PARENT}` = '{sweep.id}'"), key=lambda record: record.trial)
+
+    def find(self, reference: str, kind: str | None, latest: Callable[[], list[RunRecord]] | None = None) -> Run:
+        """The run that an id, a prefix of one, or `latest` means."""
+        if reference == "latest":
+            finished = f" AND attributes.status = '{FINISHED}'" if kind == TRAINING else ""
+            found = latest() if latest else self.search(f"tags.`{Tag.KIND}` = '{kind}'{finished}", limit=1)
+            if not found:
+                what = {TRAINING: "finished training run", SWEEP: "sweep", None: "unfinished run or sweep"}[kind]
+                raise InputError(f"there is no {what} in {self.name}.")
+        else:
+            is_id = re.fullmatch("[0-9a-f]{1,32}", reference.lower())
+            found = self.search(f"attributes.run_id LIKE '{reference.lower()}%'", limit=5) if is_id else []
+            if not found:
+                raise InputError(f"there is no run '{reference}' in {self.name}. tsr runs lists those that it has.")
+            if len(found) > 1:
+                raise InputError(f"'{reference}' fits several runs: {', '.join(record.id[:12] for record in found)}.")
+        record = found[0]
+        require_format(int(record.tags.get(Tag.FORMAT, 0)), FORMAT, f"run {record.short_id}")
+        if kind == TRAINING and record.is_sweep:
+            raise InputError(f"{record.short_id} is a sweep. Name one of its trials: tsr runs {record.short_id}")
+        if kind == SWEEP and not record.is_sweep:
+            parent = record.tags.get(Tag.PARENT)
+            raise InputError(f"{record.short_id} is not a sweep." + (f" Its sweep is {parent[:8]}." if parent else ""))
+        log.info("%s %s: %s", "sweep" if record.is_sweep else "run", record.id, record.name)
+        return Run(self.client, record)

@@ -1,0 +1,76 @@
+"""MLflow's UI, on loopback."""
+
+import errno
+import os
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from urllib.parse import urlencode
+
+import psutil
+
+from tsr.errors import InputError, TsrError
+from tsr.interrupts import on_interrupt
+from tsr.tracking.record import SCORES
+from tsr.tracking.store import Store
+
+HOST = "127.0.0.1"
+DEFAULT_PORTS = range(5000, 5020)
+SHOWN_PARAMS = ("model", "preprocessing", "optimizer", "seed")
+
+
+def runs_link(server: str, store: Store) -> str:
+    """The address of the runs table, with the scores among its columns."""
+    columns = [*(f"metrics.`{name}`" for name in SCORES), *(f"params.`{name}`" for name in SHOWN_PARAMS)]
+    query = {"workflowType": "machine_learning", "selectedColumns": ",".join(columns)}
+    return f"{server.rstrip('/')}/#/experiments/{store.experiment_id()}/runs?{urlencode(query)}"
+
+
+@contextmanager
+def serve(store: Store, port: int | None) -> Iterator[tuple[str, "subprocess.Popen[bytes]"]]:
+    """Yield the server's address and process once it answers."""
+    port = _free_port(port)
+    command = [sys.executable, "-m", "mlflow", "server", "--host", HOST, "--port", str(port), "--workers", "1"]
+    command += ["--backend-store-uri", store.uri, "--no-serve-artifacts"]
+    environment = os.environ | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
+    with tempfile.TemporaryFile() as output:
+        server = subprocess.Popen(command, env=environment, stdout=output, stderr=output)
+        try:
+            with on_interrupt(lambda: _stop(server.pid)):
+                while not _answers(port):
+                    if server.poll() is not None:
+                        output.seek(0)
+                        raise TsrError(f"the MLflow server did not start: {output.read().decode()[-300:].strip()}")
+                    time.sleep(0.1)
+                yield f"http://{HOST}:{port}", server
+        finally:
+            _stop(server.pid)
+
+
+def _free_port(wanted: int | None) -> int:
+    for port in DEFAULT_PORTS if wanted is None else [wanted]:
+        try:
+            with socket.create_server((HOST, port)) as probe:
+                return probe.getsockname()[1]
+        except (OSError, OverflowError) as error:
+            cause = "is in use" if getattr(error, "errno", None) == errno.EADDRINUSE else "cannot be opened"
+    raise InputError(f"port {port} {cause}. Choose another with --port.")
+
+
+def _answers(port: int) -> bool:
+    with socket.socket() as client:
+        return client.connect_ex((HOST, port)) == 0
+
+
+def _stop(pid: int) -> None:
+    with suppress(psutil.NoSuchProcess):
+        processes = [*psutil.Process(pid).children(recursive=True), psutil.Process(pid)]
+        for process in processes:
+            with suppress(psutil.NoSuchProcess):
+                process.terminate()
+        for process in psutil.wait_procs(processes, timeout=5)[1]:
+            process.kill()

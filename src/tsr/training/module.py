@@ -1,0 +1,135 @@
+"""The LightningModule: one step, one epoch's scores, and the state that a resumed run needs."""
+
+import copy
+import math
+import time
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import torch
+from pytorch_lightning import LightningModule, seed_everything
+from torch import Tensor, nn
+from torch.nn import functional as F
+from torch.optim import Optimizer
+from torch.optim.lr_scheduler import LRScheduler, ReduceLROnPlateau
+
+from tsr.errors import TsrError
+from tsr.inference.classifier import Classifier
+from tsr.transforms.scaling import to_pixels
+
+Epoch = dict[str, float]
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How to train. `scheduler` takes the optimizer and the number of steps in the whole run."""
+
+    optimizer: Callable[[Iterable[nn.Parameter]], Optimizer]
+    epochs: int
+    seed: int = 0
+    scheduler: Callable[[Optimizer, int], LRScheduler] | None = None
+    schedule_each_step: bool = False
+    augment: nn.Module = field(default_factory=nn.Identity)
+    stop: Callable[[Sequence[float]], bool] | None = None
+    label_smoothing: float = 0.0
+    keep_best: bool = True
+    bf16: bool = False
+
+
+def seed_epoch(seed: int, epoch: int) -> None:
+    """All randomness follows from the seed and the epoch, so a resumed run needs no saved random state."""
+    seed_everything(int(np.random.SeedSequence([seed, epoch]).generate_state(1)[0]), verbose=False)
+
+
+class SignModule(LightningModule):
+    def __init__(self, classifier: Classifier, recipe: Recipe, steps_per_epoch: int) -> None:
+        super().__init__()
+        self.classifier, self.augment, self.recipe = classifier, recipe.augment, recipe
+        self.steps_per_epoch = steps_per_epoch
+        self.history: list[Epoch] = []
+        self.best_weights: dict[str, Tensor] | None = None
+        self.restored: dict[str, Any] | None = None
+
+    @property
+    def accuracies(self) -> list[float]:
+        return [epoch["val_acc"] for epoch in self.history if "val_acc" in epoch]
+
+    @property
+    def finished(self) -> bool:
+        stop = self.recipe.stop
+        return len(self.history) >= self.recipe.epochs or bool(stop and self.accuracies and stop(self.accuracies))
+
+    @property
+    def kept_epoch(self) -> int:
+        """The epoch, counted from 1, whose weights the run keeps."""
+        return int(np.argmax(self.accuracies)) + 1 if self.recipe.keep_best and self.accuracies else len(self.history)
+
+    def configure_optimizers(self) -> Optimizer:
+        self.optimizer = self.recipe.optimizer(self.classifier.parameters())
+        total_steps = self.recipe.epochs * self.steps_per_epoch
+        self.scheduler = self.recipe.scheduler(self.optimizer, total_steps) if self.recipe.scheduler else None
+        if self.restored:
+            self.optimizer.load_state_dict(self.restored["optimizer"])
+            if self.scheduler:
+                self.scheduler.load_state_dict(self.restored["scheduler"])
+        return self.optimizer
+
+    def on_train_epoch_start(self) -> None:
+        seed_epoch(self.recipe.seed, len(self.history) + 1)
+        self.started = time.perf_counter()
+        self.rates: list[float] = []
+        self.outcomes: dict[str, list[tuple[Tensor, Tensor]]] = {"train": [], "val": []}
+
+    def training_step(self, batch: tuple[Tensor, Tensor], index: int) -> Tensor:
+        images, labels = batch
+        pixels = self.augment(to_pixels(images))
+        with torch.autocast(self.device.type, torch.bfloat16, enabled=self.recipe.bf16):
+            logits = self.classifier(pixels)
+        return self._loss("train", logits.float(), labels, self.recipe.label_smoothing)
+
+    def validation_step(self, batch: tuple[Tensor, Tensor], index: int) -> None:
+        images, labels = batch
+        self._loss("val", self.classifier(to_pixels(images)), labels, 0.0)
+
+    def _loss(self, split: str, logits: Tensor, labels: Tensor, smoothing: float) -> Tensor:
+        # Kept as tensors and summed once an epoch: self.log would cost a tenth of a small network's step.
+        losses = F.cross_entropy(logits, labels, label_smoothing=smoothing, reduction="none")
+        self.outcomes[split].append((losses.detach(), logits.detach().argmax(1) == labels))
+        return losses.mean()
+
+    def on_train_batch_end(self, *_: Any) -> None:
+        self.rates.append(float(self.optimizer.param_groups[0]["lr"]))
+        if self.scheduler and self.recipe.schedule_each_step:
+            self.scheduler.step()
+
+    def close_epoch(self) -> None:
+        """Record the epoch, step its schedule, and keep its weights if they are the best so far."""
+        epoch = {"lr": float(np.mean(self.rates)), "seconds": time.perf_counter() - self.started}
+        for split, outcomes in self.outcomes.items():
+            if outcomes:
+                losses, correct = map(torch.cat, zip(*outcomes, strict=True))
+                epoch |= {f"{split}_loss": float(losses.mean()), f"{split}_acc": int(correct.sum()) / len(correct)}
+        if not all(map(math.isfinite, epoch.values())):
+            raise TsrError(f"the loss is not finite in epoch {len(self.history) + 1}. Lower 'optimizer.lr'.")
+        self.history.append(epoch)
+        if isinstance(self.scheduler, ReduceLROnPlateau):
+            self.scheduler.step(epoch["val_acc" if self.scheduler.mode == "max" else "val_loss"])
+        elif self.scheduler and not self.recipe.schedule_each_step:
+            self.scheduler.step()
+        if self.recipe.keep_best and self.kept_epoch == len(self.history):
+            self.best_weights = copy.deepcopy(self.classifier.state_dict())
+
+    def snapshot(self) -> dict[str, Any]:
+        return {
+            "history": self.history,
+            "weights": self.classifier.state_dict(),
+            "best_weights": self.best_weights,
+            "optimizer": self.optimizer.state_dict(),
+            "scheduler": self.scheduler.state_dict() if self.scheduler else None,
+        }
+
+    def restore(self, snapshot: dict[str, Any]) -> None:
+        self.classifier.load_state_dict(snapshot["weights"])
+        self.history, self.best_weights, self.restored = snapshot["history"], snapshot["best_weights"], snapshot
