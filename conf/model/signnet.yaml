@@ -1,6 +1,6 @@
 _target_: tsr.models.signnet.SignNet
-widths: [32, 64, 128]  # filters in each stage
+widths: [16, 48, 96]  # filters in each stage
 depths: [2, 2, 2]  # convolutions in each stage
-pooled: 0  # this many stages halve the image by max pooling, the later ones by a stride
+pooled: 3  # this many stages halve the image by max pooling, the later ones by a stride
 head: mean
 dropout: 0.0

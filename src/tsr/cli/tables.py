@@ -1,7 +1,7 @@
 """Runs as text."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 
 from rich.cells import cell_len
@@ -15,6 +15,10 @@ def format_table(rows: Sequence[Sequence[str]]) -> str:
     widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
     padded = ((cell + " " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)) for row in rows)
     return "\n".join("  ".join(cells).rstrip() for cells in padded)
+
+
+def print_rows(rows: Sequence[Mapping[str, object]]) -> None:
+    print(format_table([list(rows[0]), *([str(cell) for cell in row.values()] for row in rows)]))
 
 
 def print_runs(records: Sequence[RunRecord], dated: bool = False) -> None:

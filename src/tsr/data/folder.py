@@ -117,7 +117,7 @@ def _split_named(name: str) -> str | None:
     return next((split for split, pattern in SPLIT_NAMES.items() if re.fullmatch(pattern, name.lower())), None)
 
 
-def _identity(label: str) -> tuple[int, int, str]:
+def class_identity(label: str) -> tuple[int, int, str]:
     """Numbers come first and in order. 'Stop' and 'stop' are one class, and so are 7 and 007."""
     return (0, int(label), "") if label.isdecimal() else (1, 0, label.casefold())
 
@@ -125,14 +125,14 @@ def _identity(label: str) -> tuple[int, int, str]:
 def _class_names(examples: list[Example]) -> tuple[str, ...]:
     """Each class under its most frequent spelling."""
     spellings = Counter(example.label for example in examples)
-    names = {_identity(label): label for label in sorted(spellings, key=spellings.__getitem__)}
+    names = {class_identity(label): label for label in sorted(spellings, key=spellings.__getitem__)}
     return tuple(names[identity] for identity in sorted(names))
 
 
 def _sign_set(examples: list[Example], names: tuple[str, ...], size: int) -> SignSet:
     images = read_images([(example.file, example.box) for example in examples], size)
-    ids = {_identity(name): index for index, name in enumerate(names)}
-    labels = np.array([ids[_identity(example.label)] for example in examples])
+    ids = {class_identity(name): index for index, name in enumerate(names)}
+    labels = np.array([ids[class_identity(example.label)] for example in examples])
     tracks: dict[object, int] = {}
     keys = [_track(example, image) for example, image in zip(examples, images, strict=True)]
     return SignSet(images, labels, np.array([tracks.setdefault(key, len(tracks)) for key in keys]), names)
@@ -143,5 +143,5 @@ def _track(example: Example, image: np.ndarray) -> object:
     if example.track:
         return example.track
     if found := FRAME_NAME.search(example.file.name):
-        return _identity(example.label), found[1]
+        return class_identity(example.label), found[1]
     return hashlib.sha256(image.data).digest()

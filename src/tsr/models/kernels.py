@@ -70,7 +70,7 @@ def backward(kernel: int, channels: int, to_input: bool) -> Callable[..., None]:
 
 @intrinsic(prefer_literal=True)
 def _add_scaled(_: Any, y: Any, i: Any, a: Any, x: Any, j: Any, n: Any) -> Any:
-    """y.flat[i : i + n] += a * x.flat[j : j + n] as one vector operation. Numba's own loop takes three times as long."""
+    """y.flat[i : i + n] += a * x.flat[j : j + n] as one vector operation: Numba's own loop is far slower."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
         vector, index = ir.VectorType(ir.FloatType(), n.literal_value), ir.IntType(32)

@@ -1,7 +1,8 @@
 """A small family of modern networks: stages of 3×3 convolutions with batch norm, each at half the resolution."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
+from pydantic import Field
 from torch import Tensor, nn
 
 from tsr.components import Count, Share
@@ -18,9 +19,9 @@ class SignNet(nn.Sequential):
         channels: int,
         classes: int,
         size: int,
-        widths: tuple[Count, ...] = (32, 64, 128),
+        widths: tuple[Count, ...] = (16, 48, 96),
         depths: tuple[Count, ...] = (2, 2, 2),
-        pooled: int = 0,
+        pooled: Annotated[int, Field(ge=0)] = 3,
         head: Literal["max", "mean", "flat"] = "mean",
         dropout: Share = 0.0,
     ) -> None:

@@ -9,7 +9,7 @@ import torch
 from torch import nn
 from torch.optim.lr_scheduler import LRScheduler
 
-from tsr.components import Kind, build, locate
+from tsr.components import Kind, Spec, build, locate
 from tsr.data.cache import preprocessed
 from tsr.data.signset import SignSet, Splits
 from tsr.errors import InputError
@@ -54,16 +54,21 @@ def assemble(config: RunConfig, class_names: tuple[str, ...]) -> Parts:
     classifier = Classifier(blueprint)
     if config.trainer.memory_format == "contiguous":
         classifier.arrange(torch.contiguous_format)
-    augmentation = Augmentation({key: value for key, value in config.augmentation.items() if key != "batch"})
+    each_image, whole_batch = augmentations(config.augmentation)
     balancer = build(config.balance, BALANCER, "balance") if config.balance else None
-    return Parts(classifier, _recipe(config), augmentation, balancer)
+    return Parts(classifier, _recipe(config, whole_batch), each_image, balancer)
 
 
-def _recipe(config: RunConfig) -> Recipe:
-    batch = config.augmentation.get("batch") or {}
+def augmentations(section: Spec) -> tuple[Augmentation, nn.Module]:
+    """The albumentations pipeline for single images, and the transforms under `batch`."""
+    batch = section.get("batch") or {}
     if not isinstance(batch, dict):
         raise InputError("'augmentation.batch' should map a name to each transform.")
-    augment = [build(spec, BATCH_TRANSFORM, f"augmentation.batch.{name}") for name, spec in batch.items() if spec]
+    transforms = [build(spec, BATCH_TRANSFORM, f"augmentation.batch.{name}") for name, spec in batch.items() if spec]
+    return Augmentation({key: value for key, value in section.items() if key != "batch"}), nn.Sequential(*transforms)
+
+
+def _recipe(config: RunConfig, augment: nn.Module) -> Recipe:
     scheduler, each_step = None, False
     if config.scheduler:
         kind = TORCH_SCHEDULER if str(config.scheduler.get("_target_")).startswith("torch.") else SCHEDULE
@@ -75,7 +80,7 @@ def _recipe(config: RunConfig) -> Recipe:
         seed=config.seed,
         scheduler=scheduler,
         schedule_each_step=each_step,
-        augment=nn.Sequential(*augment),
+        augment=augment,
         stop=build(config.stop, STOP_RULE, "stop") if config.stop else None,
         label_smoothing=config.trainer.label_smoothing,
         keep_best=config.trainer.keep == "best",

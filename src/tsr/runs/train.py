@@ -8,13 +8,14 @@ import torch
 from pytorch_lightning import Callback
 
 from tsr.analysis.scores import per_class_csv
+from tsr.analysis.tables import to_csv
 from tsr.data.cache import preprocessed
 from tsr.data.signset import SignSet
 from tsr.errors import TsrError, one_line
 from tsr.inference.classifier import Classifier
 from tsr.models.summary import layer_table
 from tsr.progress import Bar
-from tsr.runs.artifacts import CHECKPOINT, CONFIG, ENVIRONMENT, LAYERS, MODEL
+from tsr.runs.artifacts import CHECKPOINT, CLASS_COUNTS, CONFIG, ENVIRONMENT, LAYERS, MODEL
 from tsr.runs.assemble import assemble
 from tsr.runs.callbacks import Progress, Prune, PrunedError, Record, Report
 from tsr.runs.config import RunConfig
@@ -76,6 +77,8 @@ def train(
     classifier, data = parts.classifier, parts.datamodule(splits, config.data.batch_size)
     layers = classifier.layers()
     run.save(LAYERS, layer_table(layers))
+    counts = zip(classifier.class_names, splits.train.class_counts.tolist(), strict=True)
+    run.save(CLASS_COUNTS, to_csv([{"name": name, "images": count} for name, count in counts]))
     module = SignModule(classifier, parts.recipe, data.steps_per_epoch)
     if run.has(CHECKPOINT):
         load_checkpoint(module, run.read(CHECKPOINT))

@@ -67,6 +67,24 @@ class Blur(nn.Module):
         return torch.lerp(pixels, coarse, _uniform(pixels, 1).abs() * chosen)
 
 
+class Erase(nn.Module):
+    """Cover part of some images with a patch of one colour, as stickers, snow and leaves do."""
+
+    def __init__(self, share: Share = 0.3, side: Share = 0.35) -> None:
+        super().__init__()
+        self.share, self.side = share, side
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        rows, columns = (torch.linspace(-1, 1, side, device=pixels.device) for side in pixels.shape[2:])
+        down = (rows[:, None] - _uniform(pixels, 0.7)).abs() < _uniform(pixels, self.side).abs()
+        across = (columns - _uniform(pixels, 0.7)).abs() < _uniform(pixels, self.side).abs()
+        chosen = _uniform(pixels, 1).abs() < self.share
+        colour = (
+            pixels.mean((2, 3), keepdim=True) * (_uniform(pixels, 1) + _uniform(pixels, 0.2, pixels.shape[1])).exp()
+        )
+        return torch.where(down & chosen & across, colour.clamp(max=255), pixels)
+
+
 def warp(pixels: Tensor, matrices: Tensor) -> Tensor:
     """Resample each image by its 2×3 matrix, which maps the result's coordinates, -1 to 1, to the source's."""
     grid = F.affine_grid(matrices, list(pixels.shape), align_corners=False)

@@ -1,0 +1,92 @@
+"""Everything that `tsr evaluate` finds out about a classifier on one set."""
+
+from dataclasses import asdict, dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import stats
+
+from tsr.analysis.intervals import Estimate, proportion
+from tsr.analysis.robustness import Robustness
+from tsr.analysis.scores import ClassScore, per_class
+from tsr.inference.predictions import Predictions
+
+FORMAT = 1
+BINS = 10
+
+
+class Bin(NamedTuple):
+    confidence: float
+    accuracy: float
+    images: int
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    predictions: Predictions
+    images: np.ndarray
+    training_counts: np.ndarray | None
+    robustness: list[Robustness]
+
+    @property
+    def accuracy(self) -> Estimate:
+        return proportion(int(self.predictions.correct.sum()), len(self.predictions))
+
+    @property
+    def top5(self) -> float:
+        return float((self.predictions.top(5) == self.predictions.labels[:, None]).any(1).mean())
+
+    @property
+    def classes(self) -> list[ClassScore]:
+        return per_class(self.predictions)
+
+    @property
+    def mistakes(self) -> np.ndarray:
+        """The rows that were wrong, the most confident first."""
+        wrong = np.flatnonzero(~self.predictions.correct)
+        return wrong[np.argsort(-self.predictions.confidence[wrong], kind="stable")]
+
+    @property
+    def calibration(self) -> list[Bin]:
+        confidence, correct = self.predictions.confidence, self.predictions.correct
+        bins = np.minimum((confidence * BINS).astype(int), BINS - 1)
+        members = [bins == number for number in np.unique(bins)]
+        return [Bin(float(confidence[rows].mean()), float(correct[rows].mean()), int(rows.sum())) for rows in members]
+
+    @property
+    def calibration_error(self) -> float:
+        return sum(abs(b.confidence - b.accuracy) * b.images for b in self.calibration) / len(self.predictions)
+
+    @property
+    def recall_by_size(self) -> list[tuple[int, float, ClassScore]]:
+        """Training images and recall, for the classes that have both."""
+        if self.training_counts is None:
+            return []
+        sizes = self.training_counts.tolist()
+        return [(sizes[c.class_id], c.recall, c) for c in self.classes if c.recall is not None and sizes[c.class_id]]
+
+    @property
+    def size_correlation(self) -> tuple[float, float] | None:
+        """Spearman's ρ between class size and recall, and its p-value."""
+        sizes, recalls = [row[0] for row in self.recall_by_size], [row[1] for row in self.recall_by_size]
+        if len(sizes) < 5 or len(set(sizes)) < 2 or len(set(recalls)) < 2:
+            return None
+        result = stats.spearmanr(sizes, recalls)
+        return float(result.statistic), float(result.pvalue)
+
+    def summary(self) -> dict[str, Any]:
+        accuracy = self.accuracy
+        return {
+            "format": FORMAT,
+            "images": len(self.predictions),
+            "accuracy": accuracy.value,
+            "accuracy_interval": [accuracy.low, accuracy.high],
+            "top5_accuracy": self.top5,
+            "calibration_error": self.calibration_error,
+            "size_recall_correlation": (found := self.size_correlation) and {"rho": found[0], "p": found[1]},
+            "per_class": [asdict(score) for score in self.classes],
+            "robustness": {
+                result.name: [{"level": level, "accuracy": e.value} for level, e in result.accuracies.items()]
+                for result in self.robustness
+            },
+        }

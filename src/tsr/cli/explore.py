@@ -1,0 +1,21 @@
+"""Show the data, and what balancing, each preprocessing and augmentation do to it, as a page and PNG files."""
+
+from pathlib import Path
+
+from tsr.cli.arguments import Parser
+from tsr.files import write_files
+from tsr.runs.compose import Composer
+
+
+def run(arguments: list[str]) -> int:
+    parser = Parser("explore", __doc__, config_dir=True)
+    parser.add_argument("overrides", nargs="*", metavar="OVERRIDE", help="as for tsr train")
+    parser.add_argument("--out", type=Path, default=Path("reports/data"), metavar="DIR", help="by default, %(default)s")
+    options = parser.read(arguments)
+    composer = Composer(options.config_dir)
+    composer.config(options.overrides)  # a mistake should not wait for the imports
+    from tsr.runs.explore import explore_files
+
+    write_files(options.out, explore_files(composer, options.overrides))
+    print((options.out / "index.html").resolve())
+    return 0

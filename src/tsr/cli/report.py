@@ -1,0 +1,35 @@
+"""Say what a sweep showed, as a page with Markdown and CSV beside it. The files are also attached to the sweep."""
+
+from pathlib import Path
+
+from tsr.cli.arguments import Parser
+from tsr.cli.tables import print_rows
+from tsr.files import write_files
+from tsr.tracking.record import SWEEP
+
+SHOWN = 20
+
+
+def run(arguments: list[str]) -> int:
+    parser = Parser("report", __doc__)
+    parser.add_argument("sweep", metavar="SWEEP", help="an id, the start of one, or latest")
+    parser.add_argument("--out", type=Path, metavar="DIR", help="by default, reports/ and the start of the id")
+    options = parser.read(arguments)
+    from tsr.analysis.effects import effects
+    from tsr.figures.report import finding, group_table
+    from tsr.runs.report import collect, report_files
+    from tsr.tracking.store import open_store
+
+    store = open_store()
+    sweep = store.find(options.sweep, SWEEP)
+    trials, groups = collect(store, sweep.record)
+    files = report_files(sweep.record, trials, groups)
+    out = options.out or Path("reports", sweep.record.short_id)
+    write_files(out, files)
+    for name, content in files.items() if store.writable else ():
+        sweep.save(f"report/{name}", content)
+    if groups:
+        print_rows(group_table(groups)[:SHOWN])
+        print("", *map(finding, effects(groups)), sep="\n")
+    print((out / "report.html").resolve())
+    return 0

@@ -1,0 +1,134 @@
+import io
+import shutil
+
+import numpy as np
+import pytest
+from PIL import Image
+from samples import picture, save, write_class_folders
+
+from tsr.data import images, sources
+from tsr.errors import InputError
+
+NAMES = ("2", "10", "Straße, eng", "Ёлка", "止まれ")
+CLEAN = 'file,label\na.png,Stop\nb.png,"Straße, eng"\nc.png,Stop\n'
+
+
+@pytest.fixture
+def listed(tmp_path):
+    for number, name in enumerate("abc"):
+        save(picture(number), tmp_path / f"images/{name}.png")
+    return tmp_path
+
+
+@pytest.mark.parametrize("form", ["folder", "parent", "zip"])
+def test_class_folders_decide_and_stray_files_are_ignored(tmp_path, form):
+    root = write_class_folders(tmp_path / "above/signs", NAMES, 2)
+    for stray in (".DS_Store", "2/Thumbs.db", "2/._0-0.png", "notes.txt", "__MACOSX/2/0-0.png", "labels.csv"):
+        (root / stray).parent.mkdir(parents=True, exist_ok=True)
+        (root / stray).write_text("file,label\n0-0.png,other")
+    place = {"folder": root, "parent": root.parent, "zip": tmp_path / "signs.zip"}[form]
+    shutil.make_archive(tmp_path / "signs", "zip", root.parent)
+    splits = sources.folder(place)
+    assert splits.train.class_names == NAMES and splits.train.labels.tolist() == [0, 0, 1, 1, 2, 2, 3, 3, 4, 4]
+    assert splits.val is splits.test is None
+    assert sources.folder(place, "labels.csv").train.class_names == ("other",)
+
+
+def test_split_folders_share_their_class_ids(tmp_path):
+    for split, names in {"Train": ["a", "b", "c"], "validation": ["B", "c"], "test": ["c"]}.items():
+        write_class_folders(tmp_path / split, names, 2)
+    splits = sources.folder(tmp_path)
+    assert splits.train.class_names == ("a", "b", "c")
+    assert (splits.val.labels.tolist(), splits.test.labels.tolist()) == ([1, 1, 2, 2], [2, 2])
+
+
+def test_identical_images_share_a_track(tmp_path):
+    write_class_folders(tmp_path, ["a", "b"], 2)
+    shutil.copy(tmp_path / "a/0-0.png", tmp_path / "a/copy.png")
+    assert sources.folder(tmp_path).train.tracks.tolist() == [0, 1, 0, 2, 3]
+
+
+def test_many_images_are_read_in_order_and_a_broken_one_is_named(tmp_path, monkeypatch):
+    serial = sources.folder(write_class_folders(tmp_path, ["a", "b"], 9)).fingerprint
+    monkeypatch.setattr(images, "CHUNK", 4)
+    (tmp_path / "touched.txt").touch()
+    assert sources.folder(tmp_path).fingerprint == serial
+    (tmp_path / "b/1-3.png").write_bytes((tmp_path / "b/1-3.png").read_bytes()[:200])
+    with pytest.raises(InputError, match=r"cannot read .*1-3\.png"):
+        sources.folder(tmp_path)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CLEAN.encode("utf-8-sig"),
+        CLEAN.encode("utf-16"),
+        CLEAN.encode("cp1252"),
+        CLEAN.replace("\n", "\r").encode(),
+        "sep=;\r\nMy signs;\r\n;\r\nFile Name ; LABEL\r\na.png;Stop\r\n;\r\n b.png ;Straße, eng\r\nc.png;stop;\r\n".encode(),
+        "Class\tnote\tPath\nStop\t\tC:\\me\\images\\C.PNG\nStop\t\t./images/a.png\nStraße, eng\tx\tb.png\n".encode(),
+    ],
+)
+def test_label_files_as_spreadsheets_save_them(listed, content):
+    (listed / "labels.csv").write_bytes(content)
+    signs = sources.folder(listed).train
+    assert (signs.class_names, signs.labels.tolist()) == (("Stop", "Straße, eng"), [0, 1, 0])
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("a.png,Stop", "header row"),
+        (CLEAN + "d.png,Stop", "line 5: there is no image 'd.png'"),
+        (CLEAN + "a.png,Yield", "line 5 lists a.png again"),
+        ("file,label\na.png,", "line 2 has no label"),
+        (CLEAN.replace('"', ""), "line 3 has more cells"),
+        ("file,label,split\na.png,Stop,dev", "Write train, val or test"),
+    ],
+)
+def test_bad_label_files_are_explained(listed, text, message):
+    (listed / "labels.csv").write_text(text)
+    with pytest.raises(InputError, match=message):
+        sources.folder(listed, "labels.csv")
+
+
+def test_a_label_file_gives_splits_tracks_and_boxes(listed):
+    rows = [
+        "file,label,split,track,x1,y1,x2,y2",
+        "a.png,7,train,t,0,0,16,16",
+        "b.png,7.0,,t,0,0,9,9",
+        "c.png,8,Test,,1,1,9,9",
+    ]
+    (listed / "labels.csv").write_text("\n".join(rows))
+    splits = sources.folder(listed, "labels.csv", size=16, crop=True)
+    assert (splits.train.tracks.tolist(), splits.test.labels.tolist()) == ([0, 0], [1])
+    assert np.array_equal(splits.train.images[0], np.asarray(picture(0))[:16, :16])
+
+
+def reread(image, format, **options):
+    image.save(buffer := io.BytesIO(), format, **options)
+    return np.asarray(images.read_image(buffer)).astype(int)
+
+
+@pytest.mark.parametrize(
+    ("mode", "format"),
+    [("RGB", "PPM"), ("RGB", "WEBP"), ("CMYK", "JPEG"), ("L", "JPEG"), ("P", "PNG"), ("RGBA", "PNG"), ("LA", "PNG")],
+)
+def test_image_modes(mode, format):
+    original = picture(0, side=80).convert(mode)
+    assert np.abs(reread(original, format, quality=98) - np.asarray(original.convert("RGB"))).mean() < 4
+
+
+def test_sixteen_bits_transparency_and_exif_rotation(monkeypatch):
+    gray = np.asarray(picture(0).convert("L"))
+    for format in ("PNG", "PPM"):
+        assert np.array_equal(reread(Image.fromarray(gray.astype(np.uint16) * 257), format)[..., 1], gray)
+    assert (reread(Image.new("RGBA", (4, 4)), "PNG") == 255).all()
+    assert (reread(Image.new("P", (4, 4)), "PNG", transparency=0) == 255).all()
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    lying = picture(0).transpose(Image.Transpose.ROTATE_90)
+    assert np.abs(reread(lying, "JPEG", exif=exif, quality=100, subsampling=0) - np.asarray(picture(0))).mean() < 2
+    monkeypatch.setattr(images, "MAX_PIXELS", 100)
+    with pytest.raises(ValueError, match="limit"):
+        reread(lying, "PNG")

@@ -1,0 +1,85 @@
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from torch.nn import functional as F
+
+from tsr.models.layers import ConvPool, Dropout
+from tsr.models.reference import GrayNet, LeNet
+from tsr.models.signnet import SignNet
+from tsr.models.summary import summarise
+from tsr.transforms import batch
+from tsr.transforms.scaling import scale
+
+
+@settings(max_examples=25, derandomize=True, deadline=None, database=None)
+@given(st.sampled_from([1, 3, 6]), st.integers(1, 17), st.integers(6, 21), st.integers(6, 21), st.booleans())
+def test_conv_pool_equals_the_plain_layers(channels, filters, height, width, flat_areas):
+    torch.manual_seed(0)
+    layer, x = ConvPool(channels, filters, 5), torch.randn(3, channels, height, width)
+    x = (x[..., :1].expand_as(x) if flat_areas else x).clone().requires_grad_(channels == 6 and not flat_areas)
+    inputs = [layer.weight, layer.bias, *([x] if x.requires_grad else [])]
+    fast, plain = layer(x), F.max_pool2d(F.conv2d(x, layer.weight, layer.bias).relu(), 2)
+    grad = torch.randn_like(plain) * (torch.rand_like(plain) < 0.8)
+    torch.testing.assert_close(fast, plain)
+    grads = [torch.autograd.grad(y, inputs, grad) for y in (fast, plain)]
+    torch.testing.assert_close(*grads, atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("rate", [0.0, 0.2, 0.5, 0.9])
+def test_dropout_drops_its_share_and_keeps_the_mean(rate):
+    torch.manual_seed(0)
+    x = torch.ones(401, 3, 15, 15).contiguous(memory_format=torch.channels_last)
+    y = Dropout(rate)(x)
+    assert (y == 0).float().mean() == pytest.approx(rate, abs=0.005)
+    assert y.max() == pytest.approx(1 / (1 - rate))
+    assert torch.equal(Dropout(rate).eval()(x), x)
+
+
+@pytest.mark.parametrize(
+    ("model", "channels", "dense"), [(LeNet, 3, [400, 120, 84, 43]), (GrayNet, 1, [600, 400, 100, 43])]
+)
+def test_reference_networks_have_the_published_shape(model, channels, dense):
+    network = model(channels, 43, 32, init="truncated_normal")
+    assert [x.shape[0] for x in summarise(network, channels, 32, 32) if x.kind in ("Flatten", "Linear")] == dense
+    assert max(p.abs().max() for p in network.parameters()) <= 0.2
+    assert not network[0].bias.any()
+
+
+def test_multiply_adds_are_counted():
+    expected = 28 * 28 * 6 * 75 + 10 * 10 * 16 * 150 + 400 * 120 + 120 * 84 + 84 * 43
+    assert sum(layer.multiply_adds for layer in summarise(LeNet(3, 43, 32), 3, 32, 32)) == expected
+
+
+@pytest.mark.parametrize("size", [16, 33, 48])
+@pytest.mark.parametrize("pooled", [0, 2])
+def test_signnet_takes_any_size(size, pooled):
+    assert SignNet(1, 7, size, (4, 8, 8), (1, 3, 2), pooled)(torch.zeros(2, 1, size, size)).shape == (2, 7)
+
+
+def test_scalings():
+    pixels = torch.tensor([0.0, 128, 255]).view(1, 3, 1, 1)
+    assert scale(pixels, "symmetric").flatten().tolist() == [-1, 0, 127 / 128]
+    assert scale(pixels, "unit").flatten().tolist() == pytest.approx([0, 128 / 255, 1])
+    images = torch.rand(4, 3, 8, 8, generator=torch.manual_seed(0)) * torch.tensor([20, 50, 100, 255]).view(4, 1, 1, 1)
+    for scaling in ("standard", "log"):
+        assert np.allclose(scale(images, scaling).mean((1, 2, 3)), 0, atol=1e-5)
+        assert np.allclose(scale(images, scaling).std((1, 2, 3)), 1, atol=0.01)
+        assert scale(torch.zeros(1, 3, 8, 8), scaling).isfinite().all()
+
+
+@pytest.mark.parametrize("transform", [batch.Affine, batch.Colour, batch.Light, batch.Blur, batch.Erase])
+@pytest.mark.parametrize("channels", [1, 3])
+def test_batch_transforms_treat_each_image_differently_and_stay_in_range(transform, channels):
+    pixels = (255 * torch.rand(1, channels, 16, 16, generator=torch.manual_seed(0))).repeat(64, 1, 1, 1)
+    original = pixels.clone()
+    changed = transform()(pixels)
+    assert torch.equal(pixels, original) and changed.shape == pixels.shape
+    assert changed.min() >= 0 and changed.max() <= 255
+    assert len(changed.unique(dim=0)) > 8
+
+
+def test_affine_without_limits_changes_nothing():
+    pixels = 255 * torch.rand(2, 3, 16, 16)
+    torch.testing.assert_close(batch.Affine(0, 0, 0, 0, 0)(pixels), pixels, atol=1e-2, rtol=0)

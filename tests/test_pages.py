@@ -1,0 +1,130 @@
+"""explore, evaluate, report and the MLflow UI, in a real browser."""
+
+import json
+import os
+import re
+import shutil
+import signal
+import socket
+
+import numpy as np
+import psutil
+import pytest
+from cli import TINY, Project, wait_until
+from playwright.sync_api import expect
+from samples import write_class_folders
+from test_statistics import simulate
+
+from tsr.analysis.groups import group_trials
+from tsr.files import write_files
+from tsr.runs.report import report_files
+from tsr.tracking.record import RunRecord
+
+HOSTILE = ["<img src=x onerror=alert(1)>", "=cmd $a^$", "止まれ"]
+
+
+def open_offline(browser, path):
+    """The page's text, once it is known to be whole, self-contained and no wider than the window."""
+    page, requests = browser.new_page(offline=True), []
+    page.on("request", lambda request: requests.append(request.url))
+    page.goto(path.as_uri())
+    assert [url for url in requests if not url.startswith("data:")] == [path.as_uri()]
+    assert page.evaluate("document.images.length > 0 && [...document.images].every(image => image.naturalWidth > 0)")
+    assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+    text = page.inner_text("body")
+    page.close()
+    return text
+
+
+def test_explore_and_evaluate_on_a_users_own_signs(trained, browser):
+    root = trained.folder / "signs"
+    write_class_folders(root / "train", HOSTILE)
+    write_class_folders(root / "test", HOSTILE, 2)
+    shutil.copy(root / "train/止まれ/2-0.png", root / "test/止まれ/copy.png")
+    data = ("data=folder", "data.root=signs")
+    trained.tsr("explore", *data, "--out", "data")
+    text = open_offline(browser, trained.folder / "data/index.html")
+    assert HOSTILE[0] in text and "another split: 1." in text
+    pictures = {path.stem for path in (trained.folder / "data").glob("*.png")}
+    assert {"balanced", "preprocessing", "augmentation", "duplicates", "classes_val", "class_histograms"} <= pictures
+    assert "the model does not" in trained.refuses("evaluate", "latest", *data)
+    trained.tsr("train", *data, "trainer.max_epochs=1", "trainer.threads=1")
+    scores = json.loads(trained.tsr("evaluate", "latest", "--json").out)
+    run = trained.newest
+    assert scores["accuracy"] == run.record.metrics["test_acc"] == run.record.metrics["evaluation/test/accuracy"]
+    assert {levels[0]["accuracy"] for levels in scores["robustness"].values()} == {scores["accuracy"]}
+    assert HOSTILE[0] in open_offline(browser, run.folder / "evaluation/test/index.html")
+    assert b"'=cmd" in run.read("evaluation/test/per_class.csv")
+
+
+def test_evaluate_matches_other_data_by_class_name_or_id(trained):
+    write_class_folders(trained.folder / "photos", ["stop", "13", "-1"], 3)
+    scores = json.loads(trained.tsr("evaluate", "latest", "data=folder", "data.root=photos", "--json").out)
+    assert {c["name"]: c["images"] for c in scores["per_class"] if c["images"]} == {"Yield": 3, "Stop": 3}
+    assert "belongs to the trained model" in trained.refuses("evaluate", "latest", "model=gray_net")
+
+
+@pytest.fixture(scope="module")
+def swept(first_run, tmp_path_factory):
+    """A sweep whose store was then moved to an awkward path."""
+    project = Project(shutil.copytree(first_run.folder, tmp_path_factory.mktemp("swept") / "before"))
+    project.tsr("train", "-m", *TINY, "preprocessing=gray,rgb", "seed=0,1")
+    return Project(project.folder.rename(project.folder.with_name("Maß 道 (1) ?%20")))
+
+
+def test_the_report_of_four_trials(swept, browser):
+    swept.tsr("report", "latest", "--out", "out")
+    parent, trials = swept.sweep()
+    text = open_offline(browser, swept.folder / "out/report.html")
+    assert "preprocessing: " in text and "synthetic" in text
+    assert re.search(r"tsr reproduce (\w+)", text)[1] in {run.id for run in trials}
+    assert len((swept.folder / "out/report.csv").read_text().splitlines()) == 3
+    assert parent.read("report/report.md") == (swept.folder / "out/report.md").read_bytes()
+
+
+def test_the_report_of_two_hundred_trials(tmp_path, browser):
+    grid = {"model": ["good", HOSTILE[0]], "lr": [0.001 * 1.3**n for n in range(20)]}
+    trials = simulate(
+        np.random.default_rng(0), grid, 5, mean=lambda settings: 0.85 + 0.05 * (settings["model"] == "good")
+    )
+    curves = {t.id: [t.metrics["val_acc"] * (1 - 0.5**epoch) for epoch in range(1, 11)] for t in trials}
+    sweep = RunRecord("f" * 32, "model × lr × seed", "FINISHED", 0, {}, {}, {})
+    write_files(tmp_path, report_files(sweep, trials, group_trials(trials, curves)))
+    assert f"good scored highest. It is clearly better than {HOSTILE[0]}" in open_offline(
+        browser, tmp_path / "report.html"
+    )
+
+
+def test_trials_can_be_compared_in_the_mlflow_ui(swept, browser):
+    command = swept.start("ui", "--port", "0")
+    try:
+        link = wait_until(lambda: command.out.exists() and command.out.read_text().strip())
+        servers = psutil.Process(command.pid).children(recursive=True)
+        listening = {c.laddr.ip for server in servers for c in server.net_connections() if c.status == "LISTEN"}
+        assert listening == {"127.0.0.1"}
+        page, foreign = browser.new_page(viewport={"width": 1700, "height": 1000}), []
+        page.route(
+            lambda url: not url.startswith("http://127.0.0.1:"), lambda r: (foreign.append(r.request.url), r.abort())
+        )
+        page.goto(link)
+        expect.set_options(timeout=60_000)
+        expect(page.get_by_role("columnheader").filter(has_text="val_acc")).to_be_visible()
+        names = ["preprocessing=gray seed=0", "preprocessing=rgb seed=1"]
+        for name in names:
+            page.get_by_role("row").filter(has_text=name).get_by_role("checkbox").click()
+        page.get_by_role("button", name="Compare").click()
+        expect(page.get_by_text("Comparing 2 Runs")).to_be_visible()
+        trial = swept.sweep()[1][0]
+        page.goto(f"{link.partition('?')[0]}/{trial.id}/artifacts")
+        page.get_by_text("config.yaml").click()
+        expect(page.get_by_text("Train this again with")).to_be_visible()
+        assert not foreign
+    finally:
+        os.kill(command.pid, signal.SIGINT)
+    assert command.finish().status == 130
+    assert not any(server.is_running() and server.status() != psutil.STATUS_ZOMBIE for server in servers)
+
+
+def test_a_busy_port_is_named(trained):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        assert "is in use" in trained.refuses("ui", "--port", taken.getsockname()[1])

@@ -1,0 +1,144 @@
+import numpy as np
+import pytest
+import torch
+from cli import TINY
+from pytorch_lightning import Callback
+
+from tsr.errors import InputError
+from tsr.inference.classifier import Classifier
+from tsr.runs import preflight
+from tsr.runs.assemble import assemble
+from tsr.runs.compose import Composer
+from tsr.runs.datasets import load_splits
+from tsr.training import schedules
+from tsr.training.checkpoint import dump_checkpoint, load_checkpoint
+from tsr.training.fit import fit
+from tsr.training.module import SignModule
+from tsr.training.muon import orthogonalise
+from tsr.training.stopping import BelowPrevious, Patience
+
+SMALL_SIGNNET = "model=signnet model.widths=[8,8,16]"
+
+
+class Keep(Callback):
+    def __init__(self):
+        self.checkpoints = []
+
+    def on_train_epoch_end(self, trainer, module):
+        self.checkpoints.append(dump_checkpoint(module))
+
+
+@pytest.fixture(scope="module")
+def train():
+    composer = Composer()
+
+    def train(overrides, checkpoint=None, device="cpu"):
+        config = composer.config([*TINY, "trainer.max_epochs=3", *overrides.split()])
+        splits = load_splits(config.data)
+        parts, keep = assemble(config, splits.train.class_names), Keep()
+        data = parts.datamodule(splits, config.data.batch_size)
+        module = SignModule(parts.classifier, parts.recipe, data.steps_per_epoch)
+        if checkpoint:
+            load_checkpoint(module, checkpoint)
+        fit(module, data, torch.device(device), [keep])
+        return module, keep.checkpoints, data
+
+    return train
+
+
+@pytest.mark.parametrize(
+    "overrides",
+    [
+        "optimizer=adam augmentation=basic preprocessing=gray scheduler=cosine",
+        "optimizer=adamw scheduler=step scheduler.step_size=1 balance=rotate",
+        "optimizer=sgd scheduler=plateau scheduler.patience=0 trainer.keep=last",
+        "optimizer=rmsprop model=gray_net data.val_share=0 trainer.memory_format=contiguous",
+        "optimizer=muon preprocessing=hsv augmentation=batched trainer.label_smoothing=0.1",
+        f"optimizer=muon {SMALL_SIGNNET} augmentation=batched scheduler=linear scaling=log",
+        f"{SMALL_SIGNNET} data.size=16 trainer.precision=bf16",
+    ],
+)
+def test_resuming_after_any_epoch_gives_the_same_bits(train, overrides):
+    whole, checkpoints, _ = train(overrides)
+    assert len(checkpoints) == 3
+    for checkpoint in checkpoints:
+        resumed, _, _ = train(overrides, checkpoint)
+        assert resumed.classifier.fingerprint == whole.classifier.fingerprint
+        assert [e | {"seconds": 0} for e in resumed.history] == [e | {"seconds": 0} for e in whole.history]
+
+
+def test_each_seed_gives_its_own_weights_and_zero_is_a_seed(train):
+    first, again, other = (train(f"seed={seed}")[0].classifier.fingerprint for seed in (0, 0, 1))
+    assert first == again != other
+
+
+def test_the_best_or_the_last_weights_are_kept(train):
+    for keep, pick in (("best", max), ("last", lambda values: values[-1])):
+        module, _, data = train(
+            f"trainer.keep={keep} trainer.max_epochs=40 optimizer.lr=0.01 stop=patience stop.epochs=2"
+        )
+        assert len(module.history) < 40 and module.accuracies[-1] <= max(module.accuracies[:-2])
+        assert module.classifier.score(data.val).accuracy == pick(module.accuracies)
+
+
+def test_a_damaged_checkpoint_is_refused(train):
+    checkpoint = bytearray(train("")[1][0])
+    checkpoint[len(checkpoint) // 2] ^= 1
+    with pytest.raises(InputError, match="damaged"):
+        train("", bytes(checkpoint))
+
+
+def test_a_model_file_holds_the_whole_classifier(train):
+    module, _, data = train("preprocessing=gray scaling=unit")
+    content = module.classifier.to_bytes()
+    loaded = Classifier.from_bytes(content)
+    assert loaded.blueprint == module.classifier.blueprint
+    assert np.array_equal(loaded.probabilities(data.val.images), module.classifier.probabilities(data.val.images))
+    with pytest.raises(InputError, match="damaged"):
+        Classifier.from_bytes(content[:-100])
+    with pytest.raises(InputError, match="Upgrade tsr"):
+        Classifier.from_bytes(content.replace(rb"format\": 1", rb"format\": 9"))
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
+def test_training_on_a_gpu(train):
+    module, _, _ = train(f"{SMALL_SIGNNET} augmentation=batched optimizer=muon", device="cuda")
+    assert module.history[-1]["train_loss"] < module.history[0]["train_loss"]
+
+
+def test_stop_rules():
+    assert BelowPrevious(3)([0.5, 0.8, 0.9, 0.85, 0.79])
+    assert not BelowPrevious(3)([0.5, 0.8, 0.9, 0.85, 0.8])
+    assert not BelowPrevious(3)([0.9, 0.8, 0.7])
+    assert Patience(2)([0.5, 0.9, 0.9, 0.8])
+    assert not Patience(2)([0.5, 0.9, 0.8, 0.91])
+
+
+def test_the_linear_schedule_warms_up_and_decays():
+    optimizer = torch.optim.SGD([torch.zeros(1, requires_grad=True)], lr=1)
+    schedule, rates = schedules.linear(optimizer, 6, warmup=0.34), []
+    for _ in range(6):
+        rates.append(optimizer.param_groups[0]["lr"])
+        optimizer.step()
+        schedule.step()
+    assert rates == [0.5, 1, 1, 0.75, 0.5, 0.25]
+
+
+@pytest.mark.parametrize("shape", [(16, 27), (96, 432), (48, 9)])
+def test_orthogonalise_equals_plain_newton_schulz(shape):
+    matrix = torch.randn(shape, generator=torch.manual_seed(0))
+    x = (matrix / matrix.norm()).double()
+    for _ in range(5):
+        gram = x @ x.T
+        x = 3.4445 * x + (-4.775 * gram + 2.0315 * gram @ gram) @ x
+    torch.testing.assert_close(orthogonalise(matrix), x.float(), atol=1e-3, rtol=0)
+
+
+@pytest.mark.parametrize(
+    ("native", "models", "precision"),
+    [(True, ["signnet"], "bf16"), (False, ["signnet"], "fp32"), (True, ["signnet", "lenet"], "fp32")],
+)
+def test_bf16_is_chosen_only_where_it_pays(monkeypatch, native, models, precision):
+    monkeypatch.setattr(preflight, "has_bf16", lambda device: native)
+    configs = preflight.choose_hardware([Composer().config([f"model={model}"]) for model in models], 1)
+    assert {config.trainer.precision for config in configs} == {precision}
