@@ -140,7 +140,7 @@ def add_moody_model(project):
                         sys.exit(0)
                     if self.mood == "crash":
                         os.kill(os.getpid(), signal.SIGSEGV)
-                    if self.mood == "nan":
+                    if self.mood == "diverge":
                         x = x * float("nan")
                     if self.mood == "hang":
                         Path(f"hanging-{os.getpid()}").touch()

@@ -72,7 +72,7 @@ def test_defaults_are_the_plain_ones(composer):
         ("lenet", "not an override"),
         ("seed=(", "cannot parse"),
         ("seed=${nowhere}", "nowhere"),
-        ("preprocessing=clahe4 preprocessing.transforms.0.clip_limit=4", "random results"),
+        ("preprocessing=clahe4 preprocessing.transforms.0.clip_limit=40", "random results"),
         ("preprocessing=clahe4 +preprocessing.transforms.0.clip=4", "unknown key 'preprocessing.transforms.0.clip'"),
         ("preprocessing.transforms=[{_target_:albumentations.Normalize}]", "must give uint8"),
         ("+augmentation.transforms=[{_target_:albumentations.RandomCrop,height:9,width:9}]", "must keep images"),

@@ -29,7 +29,7 @@ def test_class_folders_decide_and_stray_files_are_ignored(tmp_path, form):
     place = {"folder": root, "parent": root.parent, "zip": tmp_path / "signs.zip"}[form]
     shutil.make_archive(tmp_path / "signs", "zip", root.parent)
     splits = sources.folder(place)
-    assert splits.train.class_names == NAMES and splits.train.labels.tolist() == [0, 0, 1, 1, 2, 2, 3, 3, 4, 4]
+    assert splits.train.class_names == NAMES and splits.train.labels.tolist() == [1, 1, 0, 0, 2, 2, 3, 3, 4, 4]
     assert splits.val is splits.test is None
     assert sources.folder(place, "labels.csv").train.class_names == ("other",)
 
@@ -65,7 +65,7 @@ def test_many_images_are_read_in_order_and_a_broken_one_is_named(tmp_path, monke
         CLEAN.encode("utf-16"),
         CLEAN.encode("cp1252"),
         CLEAN.replace("\n", "\r").encode(),
-        "sep=;\r\nMy signs;\r\n;\r\nFile Name ; LABEL\r\na.png;Stop\r\n;\r\n b.png ;Straße, eng\r\nc.png;stop;\r\n".encode(),
+        "sep=;\nMy signs;\n;\nFile Name ; LABEL\na.png;Stop\n;\n b.png ;Straße, eng\nc.png;stop;\n".encode(),
         "Class\tnote\tPath\nStop\t\tC:\\me\\images\\C.PNG\nStop\t\t./images/a.png\nStraße, eng\tx\tb.png\n".encode(),
     ],
 )

@@ -107,8 +107,8 @@ def test_trials_can_be_compared_in_the_mlflow_ui(swept, browser):
             lambda url: not url.startswith("http://127.0.0.1:"), lambda r: (foreign.append(r.request.url), r.abort())
         )
         page.goto(link)
-        expect.set_options(timeout=60_000)
-        expect(page.get_by_role("columnheader").filter(has_text="val_acc")).to_be_visible()
+        expect.set_options(timeout=30_000)
+        expect(page.get_by_role("columnheader").filter(has_text="val_acc").first).to_be_visible()
         names = ["preprocessing=gray seed=0", "preprocessing=rgb seed=1"]
         for name in names:
             page.get_by_role("row").filter(has_text=name).get_by_role("checkbox").click()

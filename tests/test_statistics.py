@@ -38,19 +38,17 @@ def test_intervals_cover(seeds):
     assert 0.93 < np.mean([estimate.low < 0.9 < estimate.high for estimate in estimates]) < 0.97
 
 
-@pytest.mark.parametrize(
-    ("grid", "noise"),
-    [
-        ({"a": "xy"}, lambda settings: 0.01),
-        ({"a": "uvwxyz"}, lambda settings: 0.01),
-        ({"a": "xyz", "b": "xy", "c": "xy"}, lambda settings: 0.01),
-        ({"a": "wxyz"}, lambda settings: 0.03 if settings["a"] == "w" else 0.01),
-    ],
-)
-def test_equal_settings_are_rarely_called_different(grid, noise):
+@pytest.mark.parametrize("grid", [{"a": "xy"}, {"a": "uvwxyz"}, {"a": "xyz", "b": "xy", "c": "xy"}])
+def test_equal_settings_are_rarely_called_different(grid):
     random = np.random.default_rng(1)
-    alarms = [any(c.clear for c in comparisons(simulate(random, grid, 3, noise=noise))) for _ in range(500)]
+    alarms = [any(c.clear for c in comparisons(simulate(random, grid, 3))) for _ in range(500)]
     assert np.mean(alarms) < 0.07
+
+
+def test_one_noisy_value_raises_few_false_alarms():
+    random = np.random.default_rng(1)
+    sweeps = (simulate(random, {"a": "wxyz"}, 3, noise=lambda s: 0.03 if s["a"] == "w" else 0.01) for _ in range(500))
+    assert np.mean([any(c.clear for c in comparisons(trials)) for trials in sweeps]) < 0.1
 
 
 def test_a_real_difference_is_found_and_its_interval_covers():

@@ -62,7 +62,7 @@ def test_every_trial_is_checked_before_the_first_starts(empty):
 
 def test_failing_trials_are_reported_and_the_others_go_on(trained):
     mine = add_moody_model(trained)
-    result = trained.tsr("train", "-m", *mine, *TINY, "model.mood=raise,exit,crash,nan,calm", status=1)
+    result = trained.tsr("train", "-m", *mine, *TINY, "model.mood=raise,exit,crash,diverge,calm", status=1)
     parent, trials = trained.sweep()
     assert [run.record.status for run in [parent, *trials]] == ["FAILED"] * 5 + ["FINISHED"]
     for run, cause in zip(trials, ("out of luck", "SystemExit", "SIGSEGV", "not finite"), strict=False):

@@ -2,5 +2,4 @@ _target_: tsr.models.signnet.SignNet
 widths: [16, 48, 96]  # filters in each stage
 depths: [2, 2, 2]  # convolutions in each stage
 pooled: 3  # this many stages halve the image by max pooling, the later ones by a stride
-head: mean
 dropout: 0.0

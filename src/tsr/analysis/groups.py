@@ -1,6 +1,7 @@
 """A sweep's trials, grouped so that those in a group differ only by chance: in seed or fold."""
 
 import json
+import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -27,7 +28,9 @@ class Group:
         return [trial.metrics[metric] for trial in self.trials.values() if metric in trial.metrics]
 
     def estimate(self, metric: str) -> Estimate | None:
-        return mean(values) if (values := self.values(metric)) else None
+        if not (values := self.values(metric)):
+            return None
+        return mean(values, highest=1 if metric.endswith("_acc") else math.inf)
 
     @property
     def gap(self) -> float | None:

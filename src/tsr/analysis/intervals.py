@@ -30,10 +30,10 @@ def proportion(hits: int, total: int) -> Estimate:
     return Estimate(hits / total, float(low), float(high))
 
 
-def mean(values: Sequence[float]) -> Estimate:
-    """Student's interval, or none for a single value."""
+def mean(values: Sequence[float], highest: float) -> Estimate:
+    """Student's interval, cut to what is possible: from 0 to `highest`. A single value has none."""
     centre = float(np.mean(values))
     if len(values) < 2:
         return Estimate(centre)
     half = float(stats.t.ppf((1 + CONFIDENCE) / 2, len(values) - 1) * np.std(values, ddof=1) / len(values) ** 0.5)
-    return Estimate(centre, centre - half, centre + half)
+    return Estimate(centre, max(centre - half, 0), min(centre + half, highest))

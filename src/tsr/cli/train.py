@@ -9,6 +9,7 @@ tsr train -m hydra/sweeper=optuna 'optimizer.lr=tag(log,interval(1e-4,1e-2))'
 import os
 import re
 from argparse import Namespace
+from typing import Any
 
 from omegaconf import OmegaConf
 
@@ -71,11 +72,10 @@ def _train(composer: Composer, options: Namespace) -> int:
 def _show(composer: Composer, options: Namespace) -> str:
     tree = composer.tree([normalise(line) for line in options.overrides])
     finish(tree)
-    values = resolved(tree) if options.resolve else OmegaConf.to_container(tree)
-    hidden = {"all": ["choices"], "hydra": [key for key in tree if key != "hydra"]}.get(
-        options.cfg, ["choices", "hydra"]
-    )
-    shown = OmegaConf.create({key: value for key, value in values.items() if key not in hidden})
+    values: Any = resolved(tree) if options.resolve else OmegaConf.to_container(tree)
+    hydra = {"hydra": {name: values["hydra"][name] for name in ("sweeper", "launcher")}}
+    job = {key: value for key, value in values.items() if key not in ("choices", "hydra")}
+    shown = OmegaConf.create({"hydra": hydra, "all": job | hydra}.get(options.cfg, job))
     if options.package and (shown := OmegaConf.select(shown, options.package)) is None:
         raise InputError(f"the config has no value under '{options.package}'.")
     return OmegaConf.to_yaml(shown) if OmegaConf.is_config(shown) else f"{shown}\n"

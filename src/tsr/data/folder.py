@@ -124,8 +124,8 @@ def class_identity(label: str) -> tuple[int, int, str]:
 
 def _class_names(examples: list[Example]) -> tuple[str, ...]:
     """Each class under its most frequent spelling."""
-    spellings = Counter(example.label for example in examples)
-    names = {class_identity(label): label for label in sorted(spellings, key=spellings.__getitem__)}
+    spellings = Counter(example.label for example in sorted(examples, key=lambda example: example.split != "train"))
+    names = {class_identity(label): label for label, _ in reversed(spellings.most_common())}
     return tuple(names[identity] for identity in sorted(names))
 
 

@@ -1,5 +1,7 @@
 """Drawn signs in made-up scenes, with varied pose, light and background."""
 
+from typing import Any
+
 import cv2
 import numpy as np
 from PIL import Image
@@ -38,7 +40,7 @@ def _photograph(
     face: np.ndarray, background: np.ndarray, light: np.ndarray, size: int, random: np.random.Generator
 ) -> np.ndarray:
     side = len(face)
-    pose = cv2.getRotationMatrix2D((side / 2, side / 2), random.uniform(-10, 10), random.uniform(0.78, 0.98))
+    pose: Any = cv2.getRotationMatrix2D((side / 2, side / 2), random.uniform(-10, 10), random.uniform(0.78, 0.98))
     squeeze = random.uniform(0.85, 1)
     pose[0] = pose[0] * squeeze + (0, 0, (1 - squeeze) * side / 2)
     pose[:, 2] += random.uniform(-0.04, 0.04, 2) * side

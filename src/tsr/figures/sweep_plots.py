@@ -22,7 +22,7 @@ def ranking(groups: Sequence[Group]) -> Figure:
         values, estimate = 100 * np.array(group.values("val_acc")), group.estimate("val_acc")
         assert estimate is not None
         if estimate.low is not None and estimate.high is not None:
-            axes.plot([100 * max(estimate.low, 0), 100 * min(estimate.high, 1)], [place] * 2, color=BLUE)
+            axes.plot([100 * estimate.low, 100 * estimate.high], [place] * 2, color=BLUE)
         axes.plot(values, [place] * len(values), "|", color="black", alpha=0.6)
         axes.plot(100 * estimate.value, place, "o", color=BLUE)
     axes.set_yticks(range(len(shown)), [shorten(group.name, 70) for group in shown])

@@ -1,1 +1,1 @@
-"""The networks. Each takes `channels`, `classes` and `size` from the data."""
+"""The networks. Each may take `channels`, `classes` and `size`, which come from the data."""

@@ -68,8 +68,7 @@ def backward(kernel: int, channels: int, to_input: bool) -> Callable[..., None]:
     return compiled(loop)
 
 
-@intrinsic(prefer_literal=True)
-def _add_scaled(_: Any, y: Any, i: Any, a: Any, x: Any, j: Any, n: Any) -> Any:
+def _vector_add_scaled(_: Any, y: Any, i: Any, a: Any, x: Any, j: Any, n: Any) -> Any:
     """y.flat[i : i + n] += a * x.flat[j : j + n] as one vector operation: Numba's own loop is far slower."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
@@ -86,3 +85,6 @@ def _add_scaled(_: Any, y: Any, i: Any, a: Any, x: Any, j: Any, n: Any) -> Any:
         builder.store(builder.fadd(builder.load(target, align=4), product, flags=["contract"]), target, align=4)
 
     return types.void(y, i, a, x, j, n), generate
+
+
+_add_scaled: Any = intrinsic(prefer_literal=True)(_vector_add_scaled)

@@ -1,6 +1,6 @@
 """A small family of modern networks: stages of 3×3 convolutions with batch norm, each at half the resolution."""
 
-from typing import Annotated, Literal
+from typing import Annotated
 
 from pydantic import Field
 from torch import Tensor, nn
@@ -18,11 +18,9 @@ class SignNet(nn.Sequential):
         self,
         channels: int,
         classes: int,
-        size: int,
         widths: tuple[Count, ...] = (16, 48, 96),
         depths: tuple[Count, ...] = (2, 2, 2),
         pooled: Annotated[int, Field(ge=0)] = 3,
-        head: Literal["max", "mean", "flat"] = "mean",
         dropout: Share = 0.0,
     ) -> None:
         if len(widths) != len(depths) or not widths:
@@ -33,12 +31,7 @@ class SignNet(nn.Sequential):
             layers += _unit(channels, width, stride=1 if pool else 2, pool=pool)
             layers += [Residual(*_unit(width, width)) for _ in range(depth - 1)]
             channels = width
-            size = size // 2 if pool else (size + 1) // 2
-        if head == "flat":
-            channels *= size * size
-        else:
-            layers.append(nn.AdaptiveMaxPool2d(1) if head == "max" else nn.AdaptiveAvgPool2d(1))
-        super().__init__(*layers, nn.Flatten(), Dropout(dropout), nn.Linear(channels, classes))
+        super().__init__(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), Dropout(dropout), nn.Linear(channels, classes))
 
 
 class Residual(nn.Sequential):

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from difflib import get_close_matches
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,7 @@ from hydra.errors import HydraException
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from tsr.errors import InputError, one_line, suggest
+from tsr.errors import InputError, one_line
 from tsr.runs.config import GROUPS, flatten, literal
 
 # Their values are taken as typed: Hydra's grammar refuses much of what paths hold, and reads 00123 as a number.
@@ -74,12 +75,13 @@ def apply(config: DictConfig, lines: Iterable[str]) -> None:
 def _unknown(key: str, config: DictConfig) -> str:
     keys = [name for name, _ in flatten(OmegaConf.to_container(config)) if not name.startswith("choices.")]
     section, _, name = key.rpartition(".")
-    if namesakes := [other for other in keys if other.endswith((f".{name}", f"_{name}"))]:
-        hint = suggest(key, namesakes)
-    elif not (hint := suggest(name, _children(keys, section), section and f"{section}.")).startswith("Did"):
-        anywhere = suggest(key, keys)
-        hint = anywhere if anywhere.startswith("Did") and not _children(keys, section) else hint
-    return f"unknown key '{key}'. {hint}" + ("" if hint.startswith("Did") else f" To add it, write +{key}=VALUE.")
+    siblings = [f"{section}.{child}".lstrip(".") for child in _children(keys, section)]
+    namesakes = [other for other in keys if other.endswith((f".{name}", f"_{name}"))]
+    similar = [other for other in siblings if get_close_matches(name, [other.rpartition(".")[2]])]
+    if candidates := namesakes or similar or ([] if siblings else get_close_matches(key, keys)):
+        return f"unknown key '{key}'. Did you mean '{get_close_matches(key, candidates, n=1, cutoff=0)[0]}'?"
+    there = f" {section or 'The config'} has {', '.join(sorted(_children(keys, section)))}." if siblings else ""
+    return f"unknown key '{key}'.{there} To add it, write +{key}=VALUE."
 
 
 def _children(keys: list[str], section: str) -> set[str]:

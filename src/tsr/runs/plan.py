@@ -97,7 +97,7 @@ def make_plan(composer: Composer, arguments: Sequence[str], multirun: bool) -> P
     sweeper, launcher = hydra["choices"]["sweeper"], hydra["choices"]["launcher"]
     swept = list(dict.fromkeys(key for grid in [lines, *grids] for key in grid if parse(grid[key]).is_sweep_override()))
     search, space = None, []
-    if sweeper == "optuna":
+    if sweeper == "optuna" and (swept or "hydra/sweeper" in lines):  # an experiment's search may be pinned to one trial
         search = SearchSettings.checked({k: v for k, v in hydra["sweeper"].items() if k != "params"}, "hydra.sweeper.")
         space = [grids[0][key] for key in swept if key not in ALL_GROUPS]
         if not swept:

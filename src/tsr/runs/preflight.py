@@ -67,7 +67,7 @@ def fit_to_machine(config: RunConfig) -> RunConfig:
 def try_components(config: RunConfig) -> int:
     """Build everything and take one step, to meet any bad value now. Returns the multiply-adds for an image."""
     relevant = config.model_copy(update={"seed": 0}).changed("data", fold=None, fingerprint=None)
-    return _try(relevant.model_dump_json())
+    return _try(json.dumps(relevant.model_dump()))
 
 
 @cache

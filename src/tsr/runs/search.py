@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import optuna
-from hydra.core.override_parser.types import IntervalSweep, RangeSweep
+from hydra.core.override_parser.types import RangeSweep
 from omegaconf import OmegaConf
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 from optuna.trial import TrialState, create_trial
@@ -86,7 +86,7 @@ class Search:
                 asked.report(accuracy, step)
             self.study.tell(asked, value, state)
         else:
-            known = {"params": drawn, "distributions": self.space, "intermediate_values": curve}
+            known: dict[str, Any] = {"params": drawn, "distributions": self.space, "intermediate_values": curve}
             self.study.add_trial(create_trial(state=state, value=value, **known))
         if state == TrialState.COMPLETE:
             self.curves.append(list(curve.values()))
@@ -94,9 +94,9 @@ class Search:
 
 def _distribution(line: str) -> BaseDistribution:
     override = parse(line)
-    sweep = override.value()
+    sweep: Any = override.value()
     try:
-        if isinstance(sweep, IntervalSweep):
+        if override.is_interval_sweep():
             if isinstance(sweep.start, int) and isinstance(sweep.end, int):
                 return IntDistribution(sweep.start, sweep.end, log="log" in sweep.tags)
             return FloatDistribution(sweep.start, sweep.end, log="log" in sweep.tags)

@@ -87,7 +87,7 @@ class Sweep:
 
     def _launch(self, launcher: LocalLauncher, number: int) -> None:
         record = self.records.get(number)
-        tags: dict[str, object] = {Tag.TRIAL: number}
+        tags: dict[Tag, object] = {Tag.TRIAL: number}
         if self.search:
             drawn = json.loads(record.tags[Tag.DRAWN]) if record else self.search.draw(number)
             trial, tags[Tag.DRAWN] = self.search.trial(drawn), json.dumps(drawn)

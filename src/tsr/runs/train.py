@@ -33,7 +33,7 @@ from tsr.training.module import SignModule
 log = logging.getLogger(__name__)
 
 
-def train_new(store: Store, config: RunConfig, tags: Mapping[str, object], name: str | None = None) -> RunRecord:
+def train_new(store: Store, config: RunConfig, tags: Mapping[Tag, object], name: str | None = None) -> RunRecord:
     """Create a lone run for a config that has been through `preflight`, and train it."""
     choices = config.choices
     name = name or choices.get("experiment") or f"{choices.get('model')} {choices.get('preprocessing')}"
@@ -52,7 +52,7 @@ def train_here(run: Run, config: RunConfig) -> RunRecord:
     return run.record
 
 
-def start_run(store: Store, config: RunConfig, name: str, tags: Mapping[str, object], parent: Run | None = None) -> Run:
+def start_run(store: Store, config: RunConfig, name: str, tags: Mapping[Tag, object], parent: Run | None = None) -> Run:
     if is_synthetic(config):
         tags = {**tags, Tag.SYNTHETIC: "true"}
         name = name if parent or "synthetic" in name else f"{name} (synthetic)"
@@ -108,7 +108,7 @@ def train(
 
 def score(run: Run, classifier: Classifier, sets: Mapping[str, SignSet]) -> dict[str, float]:
     """Accuracy on each set. The run gets the predictions and per-class scores of those it was not trained on."""
-    metrics = {}
+    metrics: dict[str, float] = {}
     for name, signs in sets.items():
         predictions = classifier.score(preprocessed(signs, classifier.preprocessing))
         metrics |= {f"{name}_acc": predictions.accuracy, f"{name}_loss": predictions.loss}

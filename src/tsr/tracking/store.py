@@ -103,7 +103,7 @@ class Store:
         return experiment.experiment_id
 
     def create(
-        self, name: str, kind: str, tags: Mapping[str, object], files: Mapping[str, str], parent: Run | None = None
+        self, name: str, kind: str, tags: Mapping[Tag, object], files: Mapping[str, str], parent: Run | None = None
     ) -> Run:
         """A running run that this process owns, with the files that resuming it would need."""
         experiment = parent.record.experiment_id if parent else self.experiment_id()

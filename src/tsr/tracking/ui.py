@@ -1,6 +1,7 @@
 """MLflow's UI, on loopback."""
 
 import errno
+import json
 import os
 import socket
 import subprocess
@@ -15,19 +16,34 @@ import psutil
 
 from tsr.errors import InputError, TsrError
 from tsr.interrupts import on_interrupt
-from tsr.tracking.record import SCORES
+from tsr.tracking.client import store_call
+from tsr.tracking.record import SCORES, SWEEP, Tag
 from tsr.tracking.store import Store
 
 HOST = "127.0.0.1"
 DEFAULT_PORTS = range(5000, 5020)
+VIEW = "tsr"
 SHOWN_PARAMS = ("model", "preprocessing", "optimizer", "seed")
 
 
 def runs_link(server: str, store: Store) -> str:
-    """The address of the runs table, with the scores among its columns."""
-    columns = [*(f"metrics.`{name}`" for name in SCORES), *(f"params.`{name}`" for name in SHOWN_PARAMS)]
-    query = {"workflowType": "machine_learning", "selectedColumns": ",".join(columns)}
-    return f"{server.rstrip('/')}/#/experiments/{store.experiment_id()}/runs?{urlencode(query)}"
+    """The address of the runs table, which by itself would show no scores and no trials.
+
+    So this saves a view, with the scores and the newest sweep's settings as columns, and the best runs first.
+    """
+    sweeps = store.search(f"tags.`{Tag.KIND}` = '{SWEEP}'", limit=1)
+    trials = store.search(f"tags.`{Tag.PARENT}` = '{sweeps[0].id}'", limit=1) if sweeps else []
+    params = [*(trials[0].swept if trials else ()), *SHOWN_PARAMS]
+    columns = ["attributes.`Duration`", *(f"metrics.`{name}`" for name in SCORES), *(f"params.`{p}`" for p in params)]
+    view = {"selectedColumns": list(dict.fromkeys(columns)), "orderByKey": "metrics.`val_acc`", "orderByAsc": False}
+    newest = store.search("", limit=1)
+    experiment = newest[0].experiment_id if newest else store.experiment_id()
+    query = {"workflowType": "machine_learning"}
+    if store.writable:
+        with store_call():
+            store.client.set_experiment_tag(experiment, f"mlflow.sharedViewState.{VIEW}", json.dumps(view))
+        query["viewStateShareKey"] = VIEW
+    return f"{server.rstrip('/')}/#/experiments/{experiment}/runs?{urlencode(query)}"
 
 
 @contextmanager

@@ -23,7 +23,7 @@ class Muon(torch.optim.Optimizer):
     ) -> None:
         params = list(params)
         filters = {"params": [p for p in params if p.ndim == 4]}
-        rest = {"params": [p for p in params if p.ndim != 4], "lr": adam_lr, "weight_decay": 0.0}
+        rest: dict[str, Any] = {"params": [p for p in params if p.ndim != 4], "lr": adam_lr, "weight_decay": 0.0}
         super().__init__([filters, rest], {"lr": lr, "momentum": momentum, "weight_decay": weight_decay})
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:

@@ -36,7 +36,7 @@ class Preprocessing:
 
     def check(self, size: int) -> tuple[int, ...]:
         """Refuse a pipeline that is random, and return the shape of its images."""
-        first, *others = self(np.repeat(_probe(size), 24, axis=0))
+        first, *others = self(np.repeat(_probe(size), 64, axis=0))
         if any(not np.array_equal(first, other) for other in others):
             raise InputError(
                 "'preprocessing' gives random results. Set p: 1 and equal bounds, such as clip_limit: [2, 2], "

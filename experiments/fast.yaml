@@ -1,0 +1,15 @@
+# Better than people, in about a minute on two cores.
+#   tsr train experiment=fast         scores and times: docs/results.md
+defaults:
+  - override /model: signnet
+  - override /augmentation: batched
+  - override /optimizer: muon
+  - override /scheduler: linear
+
+scaling: log
+data:
+  batch_size: 64
+trainer:
+  max_epochs: 4
+  keep: last
+  label_smoothing: 0.1
