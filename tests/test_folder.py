@@ -42,6 +42,10 @@ def test_split_folders_share_their_class_ids(tmp_path):
     assert (splits.val.labels.tolist(), splits.test.labels.tolist()) == ([1, 1, 2, 2], [2, 2])
 
 
+def test_a_class_may_be_called_train(tmp_path):
+    assert sources.folder(write_class_folders(tmp_path, ["car", "train"])).train.class_names == ("car", "train")
+
+
 def test_identical_images_share_a_track(tmp_path):
     write_class_folders(tmp_path, ["a", "b"], 2)
     shutil.copy(tmp_path / "a/0-0.png", tmp_path / "a/copy.png")

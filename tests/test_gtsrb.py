@@ -68,6 +68,11 @@ def test_incomplete_or_ambiguous_copies_are_explained(tmp_path):
         sources.gtsrb(write_pickles(tmp_path / "c"), size=48)
 
 
+def test_kaggles_meta_images_are_never_taken_for_the_test_set(official, tmp_path):
+    write_kaggle(tmp_path / "latest")
+    assert sources.gtsrb(tmp_path).fingerprint == sources.gtsrb(official).fingerprint
+
+
 def test_the_real_samples_agree(shared):
     official, kaggle = (sources.gtsrb(shared / "layouts" / name, crop=True) for name in ("official", "kaggle"))
     assert official.fingerprint == kaggle.fingerprint

@@ -27,6 +27,12 @@ def test_conv_pool_equals_the_plain_layers(channels, filters, height, width, fla
     torch.testing.assert_close(*grads, atol=1e-4, rtol=1e-4)
 
 
+def test_conv_pool_does_not_hide_a_diverged_filter():
+    layer = ConvPool(3, 6, 5)
+    layer.weight.data[2] = torch.nan
+    assert layer(torch.ones(1, 3, 8, 8))[0, 2].isnan().all()
+
+
 @pytest.mark.parametrize("rate", [0.0, 0.2, 0.5, 0.9])
 def test_dropout_drops_its_share_and_keeps_the_mean(rate):
     torch.manual_seed(0)

@@ -81,11 +81,12 @@ def test_the_best_or_the_last_weights_are_kept(train):
         assert module.classifier.score(data.val).accuracy == pick(module.accuracies)
 
 
-def test_a_damaged_checkpoint_is_refused(train):
-    checkpoint = bytearray(train("")[1][0])
-    checkpoint[len(checkpoint) // 2] ^= 1
-    with pytest.raises(InputError, match="damaged"):
-        train("", bytes(checkpoint))
+def test_a_damaged_checkpoint_costs_only_time(train):
+    whole, checkpoints, _ = train("")
+    damaged = bytearray(checkpoints[1])
+    damaged[len(damaged) // 2] ^= 1
+    again, checkpoints, _ = train("", bytes(damaged))
+    assert len(checkpoints) == 3 and again.classifier.fingerprint == whole.classifier.fingerprint
 
 
 def test_a_model_file_holds_the_whole_classifier(train):

@@ -3,23 +3,25 @@
 import glob
 import hashlib
 import os
-import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
+
+import psutil
 
 from tsr.errors import TsrError
 
 
 @contextmanager
 def atomic_write(path: Path) -> Iterator[BinaryIO]:
-    """Open a file that replaces `path` once it is whole and on disk. One writer per path at a time."""
-    partial = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
+    """Open a file that replaces `path` once it is whole and on disk."""
+    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        for abandoned in path.parent.glob(f".{glob.escape(path.name)}.*.partial"):
-            abandoned.unlink(missing_ok=True)
+        for other in path.parent.glob(f".{glob.escape(path.name)}.[0-9]*.partial"):
+            if not psutil.pid_exists(int(other.suffixes[-2][1:])):
+                other.unlink(missing_ok=True)
         try:
             with partial.open("wb") as file:
                 yield file

@@ -19,6 +19,11 @@ def handle_interrupts() -> None:
     signal.signal(signal.SIGTERM, _on_signal)
 
 
+def always_on_interrupt(cleanup: Callable[[], object]) -> None:
+    """A clean-up for the rest of this process's life, to run after all others."""
+    _cleanups.insert(0, (os.getpid(), cleanup))
+
+
 @contextmanager
 def on_interrupt(cleanup: Callable[[], object]) -> Iterator[None]:
     """Inner clean-ups run first, and only in the process that registered them."""

@@ -43,7 +43,7 @@ class Bar:
             disable=not self.live,
         )
         self.task = self.progress.add_task(title, total=total, completed=round(done), note="")
-        self.drawn = time.monotonic()
+        self.started = self.drawn = time.monotonic()
         self.stack = ExitStack()
 
     def __enter__(self) -> Self:
@@ -56,7 +56,8 @@ class Bar:
         self.stack.close()
 
     def update(self, done: float, note: str = "") -> None:
-        if not self.shown or time.monotonic() - self.drawn < (0.2 if self.live else 10):
+        pause = 0.2 if self.live else max(10, (self.drawn - self.started) / 5)
+        if not self.shown or time.monotonic() - self.drawn < pause:
             return
         self.drawn = time.monotonic()
         self.progress.update(self.task, completed=done, note=note, refresh=True)

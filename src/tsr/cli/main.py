@@ -2,6 +2,7 @@
 
 import gc
 import importlib
+import io
 import sys
 from typing import NoReturn
 
@@ -23,6 +24,8 @@ COMMANDS = {
 
 def main() -> NoReturn:
     handle_interrupts()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a class name may be beyond the terminal's encoding
     gc.set_threshold(100_000)  # importing the stack makes millions of objects that all stay alive
     try:
         status = _dispatch(sys.argv[1:])

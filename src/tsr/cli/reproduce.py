@@ -19,11 +19,7 @@ def run(arguments: list[str]) -> int:
     outcome = reproduce(options.source, options.overrides, composer, options.command)
     print_runs([outcome.source, outcome.record] if outcome.source else [outcome.record])
     if outcome.results:
-        print(f"\nThe results differ: {'; '.join(outcome.results)}.")
-        print(
-            "\n".join(outcome.causes)
-            or "Data, code, versions and hardware are the same: a component is not repeatable."
-        )
+        print(f"\nThe results differ: {'; '.join(outcome.results)}.", *outcome.causes, sep="\n")
         return 1
     if outcome.source:
         print("\nWeights and scores are identical.")

@@ -57,11 +57,12 @@ def _train(composer: Composer, options: Namespace) -> int:
     plan = make_plan(composer, options.overrides, options.multirun)
     # Only a config that has passed the schema is worth the seconds that these imports take.
     from tsr.runs.preflight import preflight
-    from tsr.runs.sweep import start_sweep
     from tsr.runs.train import train_new
     from tsr.tracking.store import open_store
 
     if plan.is_sweep:
+        from tsr.runs.sweep import start_sweep
+
         sweep = start_sweep(plan, options.command)
         return print_sweep(sweep.run(), sweep.ranking)
     (trial,) = plan.with_configs(preflight([plan.trials[0].config])).trials

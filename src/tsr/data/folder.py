@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+import unicodedata
 from collections import Counter, defaultdict
 from pathlib import Path
 from typing import NamedTuple
@@ -68,8 +69,9 @@ def _from_class_folders(images: list[File]) -> list[Example]:
     paths = [(file, file.name.split("/")[:-1]) for file in images]
     while paths := [(file, folders) for file, folders in paths if folders]:
         tops = {folders[0] for _, folders in paths}
-        if any(map(_split_named, tops)):
-            return [Example(file, f[1], split) for file, f in paths if len(f) > 1 and (split := _split_named(f[0]))]
+        in_splits = [Example(file, f[1], split) for file, f in paths if len(f) > 1 and (split := _split_named(f[0]))]
+        if in_splits or all(map(_split_named, tops)):  # otherwise "train" is a class like the others
+            return in_splits
         deeper = [(file, folders[1:]) for file, folders in paths]
         if len(tops) > 1 or (len(paths) == len(images) and not any(folders for _, folders in deeper)):
             flat = len(tops) == 1 and tops.pop().lower() in ("images", "img", "photos")
@@ -119,7 +121,8 @@ def _split_named(name: str) -> str | None:
 
 def class_identity(label: str) -> tuple[int, int, str]:
     """Numbers come first and in order. 'Stop' and 'stop' are one class, and so are 7 and 007."""
-    return (0, int(label), "") if label.isdecimal() else (1, 0, label.casefold())
+    text = " ".join(unicodedata.normalize("NFKC", label).casefold().rstrip(".").split())
+    return (0, int(text), "") if text.isdecimal() else (1, 0, text)
 
 
 def _class_names(examples: list[Example]) -> tuple[str, ...]:

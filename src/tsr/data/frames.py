@@ -19,7 +19,7 @@ from tsr.signs import CLASS_NAMES
 
 FRAME_NAME = re.compile(r"(\d{5})_(\d{5})\.\w+$")
 TRAINING_FRAME = re.compile(r"(?:(.*)/)?(\d+)/(?:\d+_)?(\d+)_(\d+)\.\w+")
-TEST_FRAME = re.compile(r"(.*test.*)/(\d+)\.\w+")
+TEST_FRAME = re.compile(r"((?:.*/)?[^/]*test[^/]*(?:/images)?)(?:/\d+)?/(\d{5})\.\w+")
 OLD_TRAINING_SIZE = 26_640
 Frames = dict[tuple[int, ...], File]
 

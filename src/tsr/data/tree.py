@@ -12,7 +12,7 @@ from typing import IO, NamedTuple
 from tsr.errors import InputError, one_line
 
 MAX_FILES = 2_000_000
-IGNORED_FOLDERS = {"__MACOSX", "__pycache__", "mlruns"}
+IGNORED_FOLDERS = {"__MACOSX", "__pycache__", "mlruns", "reports"}
 
 
 class File(NamedTuple):

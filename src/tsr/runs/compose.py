@@ -28,7 +28,8 @@ from tsr.errors import InputError, one_line, suggest
 from tsr.runs.config import GROUPS, RunConfig, literal
 from tsr.runs.overrides import apply, key_of, normalise, parse
 
-ALL_GROUPS = (*GROUPS, "experiment", "hydra/sweeper", "hydra/launcher")
+RUNNERS = {"hydra/sweeper": ["grid", "optuna"], "hydra/launcher": ["local"]}
+ALL_GROUPS = (*GROUPS, "experiment", *RUNNERS)
 # The keys of `data` that belong to the run, and so outlast a change of source.
 RUN_DATA_KEYS = ("size", "batch_size", "val_share", "fold", "folds", "split_seed")
 
@@ -55,7 +56,7 @@ class Composer:
         self._composed: dict[tuple[str, ...], DictConfig] = {}
 
     def options(self, group: str) -> list[str]:
-        return self.hydra.config_loader.get_group_options(group)
+        return RUNNERS.get(group) or self.hydra.config_loader.get_group_options(group)
 
     def config(self, lines: Sequence[str], base: RunConfig | None = None) -> RunConfig:
         """The defaults with these overrides, or a saved config with them."""
@@ -91,6 +92,11 @@ class Composer:
         values: Any = OmegaConf.to_container(composed)
         hydra = values.pop("hydra")
         chosen = hydra["runtime"]["choices"]
+        if "experiment" in values:
+            raise InputError(f"experiment/{chosen['experiment']}.yaml must begin with the line '# @package _global_'.")
+        for group, known in RUNNERS.items():
+            if chosen[group] not in known:
+                raise InputError(f"tsr cannot run {group}={chosen[group]}. {suggest(chosen[group], known)}")
         values["choices"] = {group: chosen.get(group) for group in (*GROUPS, "experiment")}
         values["hydra"] = {name: hydra[name] for name in ("sweeper", "launcher")}
         values["hydra"]["choices"] = {name: chosen[f"hydra/{name}"] for name in ("sweeper", "launcher")}
@@ -101,9 +107,21 @@ def finish(tree: DictConfig) -> RunConfig:
     """Resolve and validate."""
     values = resolved(OmegaConf.masked_copy(tree, [str(key) for key in tree if key != "hydra"]))
     data = values.get("data")
-    if isinstance(data, dict) and isinstance(root := data.get("root"), str):
-        data["root"] = str(Path(root).expanduser().resolve()) if root else None
+    if isinstance(data, dict) and isinstance(data.get("root"), str):
+        data |= _anchored(data["root"], data.get("labels"))
     return RunConfig.checked(values)
+
+
+def _anchored(root: str, labels: object) -> dict[str, str | None]:
+    """Paths that mean the same from any folder: the root absolute, and a label file below it if it lies there."""
+    if not root:
+        return {"root": None}
+    folder = Path(root).expanduser().resolve()
+    if not isinstance(labels, str) or ((folder / labels).is_relative_to(folder) and (folder / labels).is_file()):
+        return {"root": str(folder)}
+    table = Path(labels).expanduser().resolve()
+    found = table.relative_to(folder).as_posix() if table.is_relative_to(folder) else str(table)
+    return {"root": str(folder), "labels": found if table.is_file() else labels}
 
 
 def resolved(node: Any) -> Any:

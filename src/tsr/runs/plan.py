@@ -103,10 +103,7 @@ def make_plan(composer: Composer, arguments: Sequence[str], multirun: bool) -> P
         if not swept:
             raise InputError("a search needs -m and something to vary, such as 'optimizer.lr=interval(1e-4,1e-2)'.")
         grids = [{key: line for key, line in grid.items() if line not in space} for grid in grids]
-    if launcher == "local":
-        LocalSettings.checked(hydra["launcher"], "hydra.launcher.")
-    if sweeper not in ("grid", "optuna") or launcher != "local":
-        raise InputError("tsr runs hydra/sweeper=grid or optuna, with hydra/launcher=local.")
+    LocalSettings.checked(hydra["launcher"], "hydra.launcher.")
     trials = [trial for grid in grids for trial in _trials(composer, grid, swept)]
     name = value_of(experiments[0]) if len(experiments) == 1 else " × ".join(swept) or "sweep"
     return Plan(

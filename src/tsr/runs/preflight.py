@@ -59,7 +59,7 @@ def fit_to_machine(config: RunConfig) -> RunConfig:
     for key in ("device", "precision"):
         if value := _lacking(config).get(key):
             replacement = {"device": "cpu", "precision": "fp32"}[key]
-            _warn_once(f"this machine lacks trainer.{key}={value}, so it uses {replacement}. Results will differ.")
+            _say_once(logging.WARNING, f"this machine lacks trainer.{key}={value}, so it uses {replacement}.")
             config = config.changed("trainer", **{key: replacement})
     return config
 
@@ -104,6 +104,8 @@ def _check_data(config: RunConfig) -> str:
     splits = load_splits(config.data)
     if (splits.train.class_counts > 0).sum() < 2:
         raise InputError(f"training needs at least two classes, and {config.data.root} has one.")
+    sizes = ", ".join(f"{len(signs):,} {name}" for name, signs in splits.present().items())
+    _say_once(logging.INFO, f"data: {len(splits.train.class_names)} classes; {sizes}")
     return splits.fingerprint
 
 
@@ -119,5 +121,5 @@ def _lacking(config: RunConfig) -> dict[str, str]:
 
 
 @cache
-def _warn_once(message: str) -> None:
-    log.warning(message)
+def _say_once(level: int, message: str) -> None:
+    log.log(level, message)

@@ -32,7 +32,7 @@ class Reproduction:
 
 def reproduce(reference: str, overrides: Sequence[str], composer: Composer, command: str) -> Reproduction:
     source, saved = _read_source(reference)
-    compare = source is not None and source.record.status == FINISHED and not overrides
+    compare = source is not None and not overrides
     try:
         config = with_overrides(fit_to_machine(saved), overrides, composer)
     except DataChangedError as error:
@@ -49,7 +49,8 @@ def reproduce(reference: str, overrides: Sequence[str], composer: Composer, comm
     run = store.run(record.id)
     results = _differing_results(source, run)
     run.log(tags={Tag.IDENTICAL: str(not results).lower()})
-    return Reproduction(record, source.record, results, _causes(source, saved, run, config) if results else [])
+    causes = _causes(source, saved, run, config) if results and source.record.status == FINISHED else []
+    return Reproduction(record, source.record, results, causes)
 
 
 def with_overrides(saved: RunConfig, overrides: Sequence[str], composer: Composer) -> RunConfig:
@@ -72,6 +73,8 @@ def _read_source(reference: str) -> tuple[Run | None, RunConfig]:
 
 
 def _differing_results(source: Run, run: Run) -> list[str]:
+    if source.record.status != FINISHED:
+        return [f"the source is {source.record.status}, and has no weights to compare"]
     before, after = (Classifier.from_bytes(r.read(MODEL)).fingerprint for r in (source, run))
     shared = [name for name in SCORES if name in source.record.metrics and name in run.record.metrics]
     scores = _changes({name: source.record.metrics[name] for name in shared}, run.record.metrics)
@@ -85,7 +88,8 @@ def _causes(source: Run, saved: RunConfig, run: Run, config: RunConfig) -> list[
         described["data"] = {"fingerprint": used.data.fingerprint}
         described["hardware"] |= {key: getattr(used.trainer, key) for key in HARDWARE}
     changes = {topic: _changes(before[topic], after[topic]) for topic in ("data", "code", "versions", "hardware")}
-    return [f"{topic}: {'; '.join(found)}" for topic, found in changes.items() if found]
+    causes = [f"{topic}: {'; '.join(found)}" for topic, found in changes.items() if found]
+    return causes or ["Data, code, versions and hardware are the same, so a component does not repeat itself."]
 
 
 def _changes(before: dict, after: dict) -> list[str]:

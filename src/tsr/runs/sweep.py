@@ -7,7 +7,7 @@ from contextlib import suppress
 from tsr.components import trusted_folders
 from tsr.errors import TsrError
 from tsr.inference.classifier import Classifier
-from tsr.interrupts import on_interrupt, uninterrupted
+from tsr.interrupts import on_interrupt
 from tsr.progress import Bar
 from tsr.runs.artifacts import MODEL, PLAN
 from tsr.runs.config import RunConfig
@@ -96,14 +96,13 @@ class Sweep:
             trial = self.plan.trials[number]
             config = trial.config
         tags |= {Tag.SWEPT: json.dumps(trial.swept), Tag.COMMAND: trial.command(trusted_folders)}
-        with uninterrupted():  # until the launcher knows the run, nothing would mark it
-            if record:
-                run = Run(self.store.client, record)
-                self.store.claim(run, self.force)
-            else:
-                run = start_run(self.store, config, trial.name or f"trial {number}", tags, self.parent)
-            with run.truthful():
-                launcher.launch(run, config, self.search.pruner(config.trainer.max_epochs) if self.search else None)
+        if record:
+            run = Run(self.store.client, record)
+            self.store.claim(run, self.force)
+        else:
+            run = start_run(self.store, config, trial.name or f"trial {number}", tags, self.parent)
+        with run.truthful():
+            launcher.launch(run, config, self.search.pruner(config.trainer.max_epochs) if self.search else None)
 
     def _learn_from(self, run: Run) -> None:
         self.records[run.record.trial] = run.record

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import math
 from collections.abc import Callable, Mapping, Sequence
 
 import torch
@@ -80,11 +81,10 @@ def train(
     counts = zip(classifier.class_names, splits.train.class_counts.tolist(), strict=True)
     run.save(CLASS_COUNTS, to_csv([{"name": name, "images": count} for name, count in counts]))
     module = SignModule(classifier, parts.recipe, data.steps_per_epoch)
+    if config.init_from:
+        classifier.start_from(load_model(config.init_from))
     if run.has(CHECKPOINT):
         load_checkpoint(module, run.read(CHECKPOINT))
-        log.info("continuing after epoch %d", len(module.history))
-    elif config.init_from:
-        classifier.start_from(load_model(config.init_from))
     callbacks: list[Callback] = [Record(run, module), Progress(report), *([Prune(hopeless)] if hopeless else [])]
     try:
         fit(module, data, device, callbacks)
@@ -111,6 +111,8 @@ def score(run: Run, classifier: Classifier, sets: Mapping[str, SignSet]) -> dict
     metrics: dict[str, float] = {}
     for name, signs in sets.items():
         predictions = classifier.score(preprocessed(signs, classifier.preprocessing))
+        if not math.isfinite(predictions.loss):
+            raise TsrError("the loss of the final weights is not finite. Lower 'optimizer.lr'.")
         metrics |= {f"{name}_acc": predictions.accuracy, f"{name}_loss": predictions.loss}
         if name != "train":
             run.save(f"{name}/predictions.npz", predictions.to_bytes())

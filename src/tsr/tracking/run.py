@@ -15,7 +15,6 @@ from mlflow.utils.validation import MAX_PARAM_VAL_LENGTH
 
 from tsr.errors import InputError, TsrError, one_line
 from tsr.files import write_file
-from tsr.interrupts import on_interrupt
 from tsr.tracking.client import store_call, to_record, without_passwords
 from tsr.tracking.local import path_of
 from tsr.tracking.record import FAILED, KILLED, RUNNING, RunRecord, Tag
@@ -116,18 +115,17 @@ class Run:
 
     @contextmanager
     def truthful(self) -> Iterator[None]:
-        """However the block is left early, the run's status says so."""
-        with on_interrupt(lambda: self.end(KILLED, "interrupted")):
-            try:
-                yield
-            except KeyboardInterrupt:
-                self.end(KILLED, "interrupted")
-                raise
-            except BaseException as error:
-                with suppress(TsrError):  # a full disk must not hide the first error
-                    self.end(FAILED, one_line(error))
-                    self.save("traceback.txt", without_passwords(traceback.format_exc()))
-                raise
+        """Whatever exception leaves the block, the run's status says so."""
+        try:
+            yield
+        except KeyboardInterrupt:
+            self.end(KILLED, "interrupted")
+            raise
+        except BaseException as error:
+            with suppress(TsrError):  # a full disk must not hide the first error
+                self.end(FAILED, one_line(error))
+                self.save("traceback.txt", without_passwords(traceback.format_exc()))
+            raise
 
     @property
     def _remote(self) -> ArtifactRepository:

@@ -6,13 +6,16 @@ import os
 import re
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext, suppress
+from functools import cached_property
 from pathlib import Path
 
+import requests
 from filelock import FileLock
 from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
 
 from tsr.errors import InputError, require_format
+from tsr.interrupts import always_on_interrupt
 from tsr.tracking.client import store_call, to_record, without_passwords
 from tsr.tracking.local import HOME_TAG, create_database, follow_move, local_database, sqlite_uri
 from tsr.tracking.owner import describe_owner, is_alive, this_process
@@ -22,13 +25,16 @@ from tsr.tracking.run import Run
 log = logging.getLogger(__name__)
 
 
-class NoStoreError(InputError):
-    pass
-
-
 def open_store(create: bool = False) -> "Store":
     """The store that MLFLOW_TRACKING_URI names, or else ./mlruns, with the runs of dead processes marked."""
     store = Store(os.environ.get("MLFLOW_TRACKING_URI"), create)
+    if store.uri.startswith("http"):
+        try:  # MLflow would retry for minutes
+            requests.head(store.uri, timeout=10)
+        except requests.exceptions.SSLError:
+            pass  # the server is there, and MLflow has its own certificate settings
+        except requests.RequestException as error:
+            raise InputError(f"MLFLOW_TRACKING_URI is {store.name}, which does not answer.") from error
     store.mark_dead_runs()
     return store
 
@@ -46,7 +52,7 @@ class Store:
 
     def _prepare(self, database: Path, create: bool) -> None:
         if not (create or database.exists()):
-            raise NoStoreError(f"there are no runs yet: {database} does not exist. Train, or set MLFLOW_TRACKING_URI.")
+            raise InputError(f"there are no runs yet: {database} does not exist. Train, or set MLFLOW_TRACKING_URI.")
         with suppress(OSError):
             database.parent.mkdir(parents=True, exist_ok=True)
         self.writable = database.parent.is_dir() and os.access(database.parent, os.W_OK)
@@ -71,6 +77,17 @@ class Store:
                     if run.record.tags[Tag.OWNER] == owner:
                         run.end(KILLED, f"{describe_owner(owner)} died")
 
+    @cached_property
+    def _owner(self) -> str:
+        """This process. From the moment that it may own a run, a signal marks its runs KILLED."""
+        always_on_interrupt(self._abandon_own_runs)
+        return this_process()
+
+    def _abandon_own_runs(self) -> None:
+        for record in self.search(f"attributes.status = '{RUNNING}'"):
+            if record.tags.get(Tag.OWNER) == self._owner:
+                Run(self.client, record).end(KILLED, "interrupted")
+
     def claim(self, run: Run, force: bool = False) -> None:
         """Take an interrupted run over. `force` vouches that its owner on another machine is gone."""
         with self.lock():
@@ -79,7 +96,7 @@ class Store:
             if alive or (alive is None and not force):
                 hint = "" if alive else " If that is no longer so, add --force."
                 raise InputError(f"run {run.record.short_id} is running, in {describe_owner(owner)}.{hint}")
-            run.reopen(this_process())
+            run.reopen(self._owner)
 
     def experiment_id(self) -> str:
         """The experiment for new runs. A deleted one keeps its name, so the next gets a number."""
@@ -107,7 +124,7 @@ class Store:
     ) -> Run:
         """A running run that this process owns, with the files that resuming it would need."""
         experiment = parent.record.experiment_id if parent else self.experiment_id()
-        tags = {Tag.FORMAT: FORMAT, Tag.KIND: kind, Tag.OWNER: this_process(), **tags}
+        tags = {Tag.FORMAT: FORMAT, Tag.KIND: kind, Tag.OWNER: self._owner, **tags}
         texts = {str(key): str(value) for key, value in tags.items()} | (
             {Tag.PARENT.value: parent.id} if parent else {}
         )
