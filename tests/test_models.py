@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch.nn import functional as F
 
-from tsr.models.layers import ConvPool, Dropout
+from tsr.models.layers import Conv3, ConvPool, Dropout
 from tsr.models.reference import GrayNet, LeNet
 from tsr.models.signnet import SignNet
 from tsr.models.summary import summarise
@@ -25,6 +25,17 @@ def test_conv_pool_equals_the_plain_layers(channels, filters, height, width, fla
     torch.testing.assert_close(fast, plain)
     grads = [torch.autograd.grad(y, inputs, grad) for y in (fast, plain)]
     torch.testing.assert_close(*grads, atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize(("height", "width"), [(4, 4), (12, 8), (6, 9), (3, 3), (5, 8)])
+def test_conv3_equals_the_plain_layer(height, width):
+    torch.manual_seed(0)
+    layer, x = Conv3(48, 10), torch.randn(3, 48, height, width, requires_grad=True)
+    fast, plain = layer(x), F.conv2d(x, layer.weight, padding=1)
+    assert ("Winograd" in fast.grad_fn.name()) == (height != 5)
+    grad = torch.randn_like(plain)
+    results = [(y, *torch.autograd.grad(y, [x, layer.weight], grad)) for y in (fast, plain)]
+    torch.testing.assert_close(*results, atol=3e-4, rtol=1e-4)
 
 
 def test_conv_pool_does_not_hide_a_diverged_filter():

@@ -1,10 +1,10 @@
 """Faster forms of stock layers. Each is tested against the plain one."""
 
-from typing import Any
-
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
+
+from tsr.models.winograd import Winograd, tile_for
 
 
 class ConvPool(nn.Conv2d):
@@ -15,64 +15,24 @@ class ConvPool(nn.Conv2d):
 
     def forward(self, x: Tensor) -> Tensor:
         even = all((side - self.kernel_size[0]) % 2 for side in x.shape[2:])
-        plain_fp32 = x.dtype == self.weight.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
-        if x.is_cpu and even and plain_fp32 and not (torch.compiler.is_compiling() or torch.jit.is_tracing()):
-            return _SparseConvPool.apply(x, self.weight, self.bias)
+        if even and _plain_cpu(x):
+            from tsr.models.sparse import SparseConvPool  # most networks need no Numba
+
+            return SparseConvPool.apply(x, self.weight, self.bias)
         return F.max_pool2d(super().forward(x), 2).relu()
 
 
-class _SparseConvPool(torch.autograd.Function):
-    """ConvPool through the loops of kernels.py, which is imported late: most networks need no Numba."""
+class Conv3(nn.Conv2d):
+    """A 3×3 convolution with padding and no bias."""
 
-    @staticmethod
-    def forward(context: Any, x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-        from tsr.models import kernels
+    def __init__(self, channels: int, filters: int, stride: int = 1) -> None:
+        super().__init__(channels, filters, 3, stride, padding=1, bias=False)
 
-        x, weight = _nhwc(x), _nhwc(weight)
-        y = _convolve(x, weight, bias)
-        count, height, width, filters = y.shape
-        pooled = torch.empty(count * height // 2, width // 2, filters)
-        corners = torch.empty_like(pooled, dtype=torch.uint8)
-        kernels.pool(y.view(-1, 2, width // 2, 2, filters).numpy(), pooled.numpy(), corners.numpy())
-        pooled, corners = (tensor.view(count, height // 2, width // 2, filters) for tensor in (pooled, corners))
-        context.save_for_backward(x, weight, pooled, corners)
-        return _nchw(pooled)
-
-    @staticmethod
-    @torch.autograd.function.once_differentiable
-    def backward(context: Any, grad: Tensor) -> tuple[Tensor | None, Tensor, Tensor]:
-        from tsr.models import kernels
-
-        x, weight, pooled, corners = context.saved_tensors
-        to_input, (filters, kernel, _, channels) = context.needs_input_grad[0], weight.shape
-        row = kernel * channels
-        pixels = F.pad(x.flatten(), (0, kernels.LANES))
-        taps = F.pad(weight.flatten(2), (0, kernels.padded(row) - row))
-        grads = torch.zeros(len(pixels) * to_input), torch.zeros_like(taps), torch.zeros(filters)
-        arrays = (tensor.numpy() for tensor in (pixels, taps, pooled, corners, _nhwc(grad), *grads))
-        kernels.backward(kernel, channels, to_input)(*arrays)
-        grad_x = _nchw(grads[0][: x.numel()].view(x.shape)) if to_input else None
-        return grad_x, _nchw(grads[1][..., :row].reshape(weight.shape)), grads[2]
-
-
-def _convolve(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-    """A few filters leave vector lanes empty. So read each run of pixels as one pixel with more channels, and apply a
-    shifted copy of the filters for each pixel in the run: the result has the same layout in memory."""
-    (count, height, width, channels), (filters, kernel) = x.shape, weight.shape[:2]
-    run = next((run for run in (1, 2, 4) if run * filters % 8 == 0 and width % run == (kernel - 1) % run == 0), 1)
-    if run > 1:
-        shifted = torch.cat([F.pad(weight, (0, 0, shift, run - 1 - shift)) for shift in range(run)])
-        x, weight = x.view(count, height, -1, run * channels), shifted.view(run * filters, kernel, -1, run * channels)
-    y = F.conv2d(_nchw(x), _nchw(weight), bias.repeat(run))
-    return _nhwc(y).view(count, height - kernel + 1, width - kernel + 1, filters)
-
-
-def _nhwc(tensor: Tensor) -> Tensor:
-    return tensor.detach().permute(0, 2, 3, 1).contiguous()
-
-
-def _nchw(tensor: Tensor) -> Tensor:
-    return tensor.permute(0, 3, 1, 2)
+    def forward(self, x: Tensor) -> Tensor:
+        # With fewer channels, moving the tiles about costs more than the multiplications that it saves.
+        if self.in_channels >= 48 and self.stride == (1, 1) and _plain_cpu(x) and (tile := tile_for(x)):
+            return Winograd.apply(x, self.weight, tile)
+        return super().forward(x)
 
 
 class Dropout(nn.Dropout):
@@ -85,3 +45,9 @@ class Dropout(nn.Dropout):
         draws = words.view(torch.int16)[: x.numel()].float()
         mask = draws.sub_(round(self.p * 2**16) - 2**15 - 1).clamp_(0, 1).div_(1 - self.p).to(x.dtype)
         return x * mask.as_strided(x.shape, torch.empty_like(x).stride())
+
+
+def _plain_cpu(x: Tensor) -> bool:
+    """Whether this is ordinary fp32 arithmetic on a CPU, and not being traced for export."""
+    traced = torch.compiler.is_compiling() or torch.jit.is_tracing()
+    return x.is_cpu and x.dtype == torch.float32 and not torch.is_autocast_enabled("cpu") and not traced

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from tsr.components import Count, Share
 from tsr.errors import InputError
-from tsr.models.layers import Dropout
+from tsr.models.layers import Conv3, Dropout
 
 
 class SignNet(nn.Sequential):
@@ -40,5 +40,5 @@ class Residual(nn.Sequential):
 
 
 def _unit(channels: int, width: int, stride: int = 1, pool: bool = False) -> list[nn.Module]:
-    convolution = nn.Conv2d(channels, width, 3, stride, padding=1, bias=False)
-    return [convolution, *([nn.MaxPool2d(2)] if pool else []), nn.BatchNorm2d(width), nn.ReLU(inplace=True)]
+    pooling = [nn.MaxPool2d(2)] if pool else []
+    return [Conv3(channels, width, stride), *pooling, nn.BatchNorm2d(width), nn.ReLU(inplace=True)]
