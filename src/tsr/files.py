@@ -1,4 +1,4 @@
-"""Writing files so that a reader never meets half of one, and telling when source files change."""
+"""Files: writing them whole or not at all, finding them after a move, and telling when source code changes."""
 
 import glob
 import hashlib
@@ -42,6 +42,12 @@ def write_file(path: Path, content: bytes | str) -> None:
 def write_files(folder: Path, files: Mapping[str, bytes | str]) -> None:
     for name, content in files.items():
         write_file(folder / name, content)
+
+
+def moved_here(path: Path) -> list[Path]:
+    """Where an absolute path may now lie, if it moved along with the working directory."""
+    tails = (Path(*path.parts[start:]) for start in range(1, len(path.parts)))
+    return [tail for tail in tails if tail.exists()]
 
 
 def fingerprint_code(*folders: Path) -> str:

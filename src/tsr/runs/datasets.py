@@ -11,6 +11,7 @@ from tsr.components import Kind, build
 from tsr.data.signset import Splits
 from tsr.data.split import with_validation
 from tsr.errors import InputError
+from tsr.files import moved_here
 from tsr.runs.config import DataConfig, RunConfig
 
 log = logging.getLogger(__name__)
@@ -74,8 +75,7 @@ def _candidates(config: RunConfig) -> Iterator[RunConfig]:
         yield config
         return
     saved, named = config.data.root, os.environ.get("TSR_DATA")
-    parts = Path(saved).parts if isinstance(saved, str) else ()
-    moved = [path for start in range(1, len(parts)) if (path := Path(*parts[start:])).exists()]
-    roots = [str(Path(root).expanduser().resolve()) for root in (parts and saved, named, *moved) if root]
+    places = [saved, named, *moved_here(Path(saved))] if isinstance(saved, str) else [named]
+    roots = [str(Path(place).expanduser().resolve()) for place in places if place]
     for root in dict.fromkeys(roots if saved else [*roots, None]):  # a download is the last resort
         yield config.changed("data", root=root)

@@ -7,6 +7,7 @@ from pathlib import Path
 from omegaconf import DictConfig
 
 from tsr.errors import InputError
+from tsr.files import moved_here
 from tsr.inference.classifier import Classifier
 from tsr.runs.artifacts import MODEL
 from tsr.runs.config import literal
@@ -17,8 +18,10 @@ from tsr.tracking.store import open_store
 @cache
 def pin(source: str) -> str:
     """The absolute path of a model file, or the full id of a run: `latest` would mean another run next time."""
-    if (path := Path(source).expanduser()).is_file():
-        return str(path.resolve())
+    path = Path(source).expanduser()
+    for place in [path, *(moved_here(path) if path.is_absolute() else [])]:
+        if place.is_file():
+            return str(place.resolve())
     if not source.isalnum():
         raise InputError(f"'init_from' is {source}, which is neither a file nor a run id.")
     return open_store().find(source, TRAINING).id

@@ -37,7 +37,7 @@ def reproduce(reference: str, overrides: Sequence[str], composer: Composer, comm
         config = with_overrides(fit_to_machine(saved), overrides, composer)
     except DataChangedError as error:
         if not compare:
-            raise InputError(f"{error} To train on other data, name it with data.root=.") from error
+            raise InputError(f"{error} To train on this data anyway, add data.fingerprint=null.") from error
         config = error.config
     (config,) = preflight([config])
     store = open_store(create=True)
@@ -56,7 +56,7 @@ def reproduce(reference: str, overrides: Sequence[str], composer: Composer, comm
 def with_overrides(saved: RunConfig, overrides: Sequence[str], composer: Composer) -> RunConfig:
     """A saved config with these changes, on its own data unless they name other data."""
     config = composer.config(overrides, saved)  # any mistake shows before the data is looked for
-    if {"data", "data.root"} & set(map(key_of, overrides)):
+    if {"data", "data.root", "data.fingerprint"} & set(map(key_of, overrides)):
         return config
     return composer.config(overrides, find_data(saved))
 

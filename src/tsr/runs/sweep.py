@@ -115,10 +115,10 @@ class Sweep:
             if self.search and self.configs[0].trainer.test and "test_acc" not in best.metrics:
                 self._test(self.search, Run(self.store.client, best))
             self.parent.log({"best_val_acc": best.metrics["val_acc"]}, tags={Tag.BEST: best.id})
-        failed = sum(not record.is_done for record in self.records.values())
-        self.parent.end(
-            *((FAILED, f"{failed} of {self.plan.size} trials did not finish") if failed else (FINISHED, ""))
-        )
+        if failed := sum(not record.is_done for record in self.records.values()):
+            self.parent.end(FAILED, f"{failed} of {self.plan.size} trials did not finish")
+        else:
+            self.parent.end(FINISHED)
 
     def _test(self, search: Search, best: Run) -> None:
         config = search.trial(json.loads(best.record.tags[Tag.DRAWN])).config

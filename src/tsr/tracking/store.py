@@ -87,6 +87,8 @@ class Store:
         for record in self.search(f"attributes.status = '{RUNNING}'"):
             if record.tags.get(Tag.OWNER) == self._owner:
                 Run(self.client, record).end(KILLED, "interrupted")
+                if Tag.PARENT not in record.tags:
+                    log.info("interrupted. To continue: tsr resume %s", record.short_id)
 
     def claim(self, run: Run, force: bool = False) -> None:
         """Take an interrupted run over. `force` vouches that its owner on another machine is gone."""
