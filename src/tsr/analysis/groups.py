@@ -1,6 +1,5 @@
 """A sweep's trials, grouped so that those in a group differ only by chance: in seed or fold."""
 
-import json
 import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -9,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tsr.analysis.intervals import Estimate, mean
-from tsr.tracking.record import FINISHED, RunRecord
+from tsr.tracking.record import FINISHED, RunRecord, setting_text
 
 CHANCE_KEYS = ("seed", "data.fold", "data.split_seed")
 
@@ -57,7 +56,7 @@ def group_trials(trials: Sequence[RunRecord], curves: Mapping[str, list[float]])
     members: dict[tuple[tuple[str, str], ...], dict[tuple[str, ...], RunRecord]] = defaultdict(dict)
     for trial in trials:
         if trial.status == FINISHED:
-            swept = {key: _text(value) for key, value in trial.swept.items()}
+            swept = {key: setting_text(value) for key, value in trial.swept.items()}
             settings = tuple((key, value) for key, value in swept.items() if key not in CHANCE_KEYS)
             members[settings][tuple(swept.get(key, "") for key in CHANCE_KEYS)] = trial
     groups = [
@@ -65,7 +64,3 @@ def group_trials(trials: Sequence[RunRecord], curves: Mapping[str, list[float]])
         for settings, repeats in members.items()
     ]
     return sorted(groups, key=lambda group: -np.mean(group.values("val_acc") or [-1]))
-
-
-def _text(value: object) -> str:
-    return value if isinstance(value, str) else f"{value:.6g}" if isinstance(value, float) else json.dumps(value)

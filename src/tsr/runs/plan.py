@@ -18,6 +18,7 @@ from tsr.errors import InputError, require_format
 from tsr.runs.compose import ALL_GROUPS, Composer, finish, resolved
 from tsr.runs.config import HARDWARE, CountOrAuto, RunConfig, Section, Seed, flatten
 from tsr.runs.overrides import key_of, normalise, parse, value_of
+from tsr.tracking.record import setting_text
 
 FORMAT = 1
 MAX_TRIALS = 10_000
@@ -31,7 +32,7 @@ class Trial(Section):
 
     @property
     def name(self) -> str:
-        return " ".join(f"{key}={_short(value)}" for key, value in self.swept.items())
+        return " ".join(f"{key}={setting_text(value, digits=4)}" for key, value in self.swept.items())
 
     def command(self, folders: Sequence[object]) -> str:
         """What trains the same weights again."""
@@ -105,9 +106,11 @@ def make_plan(composer: Composer, arguments: Sequence[str], multirun: bool) -> P
         grids = [{key: line for key, line in grid.items() if line not in space} for grid in grids]
     LocalSettings.checked(hydra["launcher"], "hydra.launcher.")
     trials = [trial for grid in grids for trial in _trials(composer, grid, swept)]
-    name = value_of(experiments[0]) if len(experiments) == 1 else " × ".join(swept) or "sweep"
+    typed = " × ".join(key for key in swept if key in lines)
+    name = ": ".join(filter(None, [str(value_of(experiments[0])) if len(experiments) == 1 else "", typed]))
+    name = name or " × ".join(swept) or "sweep"
     return Plan(
-        name=f"search: {name}" if search else str(name),
+        name=f"search: {name}" if search else name,
         is_sweep=multirun or bool(swept),
         trials=trials,
         launcher=launcher,
@@ -167,7 +170,3 @@ def _values(composer: Composer, line: str) -> list[str]:
     if not 0 < len(values) <= MAX_TRIALS:
         raise InputError(f"'{line}' should give from 1 to {MAX_TRIALS:,} values.")
     return [f"{override.get_key_element()}={value}" for value in values]
-
-
-def _short(value: Any) -> str:
-    return f"{value:.4g}" if isinstance(value, float) else "null" if value is None else str(value).replace(", ", ",")

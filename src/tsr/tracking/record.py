@@ -72,6 +72,13 @@ class RunRecord:
         return self.tags.get(Tag.CAUSE, "")
 
 
+def setting_text(value: Any, digits: int = 6) -> str:
+    """A swept value as an override would spell it."""
+    if isinstance(value, float):
+        return f"{value:.{digits}g}"
+    return value if isinstance(value, str) else json.dumps(value, separators=(",", ":"), ensure_ascii=False)
+
+
 def ranked(records: list[RunRecord]) -> list[RunRecord]:
     """Finished runs first, by validation accuracy and then validation loss."""
     return sorted(
