@@ -30,7 +30,7 @@ def test_conv_pool_equals_the_plain_layers(channels, filters, height, width, fla
 @pytest.mark.parametrize(("height", "width"), [(4, 4), (12, 8), (6, 9), (3, 3), (5, 8)])
 def test_conv3_equals_the_plain_layer(height, width):
     torch.manual_seed(0)
-    layer, x = Conv3(48, 10), torch.randn(3, 48, height, width, requires_grad=True)
+    layer, x = Conv3(48, 50), torch.randn(3, 48, height, width, requires_grad=True)
     fast, plain = layer(x), F.conv2d(x, layer.weight, padding=1)
     assert ("Winograd" in fast.grad_fn.name()) == (height != 5)
     grad = torch.randn_like(plain)

@@ -61,7 +61,7 @@ class Row(NamedTuple):
 
 def read_labels(file: File) -> list[Row]:
     with file.open() as stream:
-        content = stream.read(MAX_BYTES + 1)
+        content = b"".join(islice(iter(lambda: stream.read(2**20), b""), MAX_BYTES // 2**20 + 1))
     if len(content) > MAX_BYTES:
         raise InputError(f"{file} is larger than {MAX_BYTES // 2**20} MB, the limit for a label file.")
     decoded = charset_normalizer.from_bytes(content, threshold=1, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()

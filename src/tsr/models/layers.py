@@ -29,8 +29,9 @@ class Conv3(nn.Conv2d):
         super().__init__(channels, filters, 3, stride, padding=1, bias=False)
 
     def forward(self, x: Tensor) -> Tensor:
-        # With fewer channels, moving the tiles about costs more than the multiplications that it saves.
-        if self.in_channels >= 48 and self.stride == (1, 1) and _plain_cpu(x) and (tile := tile_for(x)):
+        # Moving the tiles about costs more than it saves in a narrow layer, and gains little from more threads.
+        wide = self.in_channels >= 48 and self.in_channels * self.out_channels >= 2048 * torch.get_num_threads() ** 2
+        if wide and self.stride == (1, 1) and _plain_cpu(x) and (tile := tile_for(x)):
             return Winograd.apply(x, self.weight, tile)
         return super().forward(x)
 

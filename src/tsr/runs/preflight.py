@@ -14,6 +14,7 @@ from tsr.runs.assemble import assemble
 from tsr.runs.config import RunConfig
 from tsr.runs.datasets import load_splits
 from tsr.runs.finetune import load_model
+from tsr.runs.provenance import code, versions
 from tsr.signs import CLASS_NAMES
 from tsr.training.hardware import BF16_WORTHWHILE, gpu_count, has_bf16
 
@@ -66,6 +67,7 @@ def fit_to_machine(config: RunConfig) -> RunConfig:
 
 def try_components(config: RunConfig) -> int:
     """Build everything and take one step, to meet any bad value now. Returns the multiply-adds for an image."""
+    code(), versions()  # noted as the code is loaded, and once for all of a sweep's forks
     relevant = config.model_copy(update={"seed": 0}).changed("data", fold=None, fingerprint=None)
     return _try(json.dumps(relevant.model_dump()))
 

@@ -15,7 +15,6 @@ from tsr.runs.datasets import load_splits
 from tsr.runs.local import LocalLauncher, most_at_once
 from tsr.runs.plan import Plan
 from tsr.runs.preflight import check, choose_hardware
-from tsr.runs.provenance import code, versions
 from tsr.runs.search import Search
 from tsr.runs.train import is_synthetic, score, start_run
 from tsr.tracking.record import FAILED, FINISHED, SWEEP, RunRecord, Tag, ranked
@@ -68,7 +67,6 @@ class Sweep:
     def _run_trials(self, waiting: list[int]) -> None:
         slots = most_at_once(self.configs, len(waiting), self.plan.launcher_settings["n_jobs"])
         log.info("%d of %d trials to run, %d at once", len(waiting), self.plan.size, slots)
-        code(), versions()  # once here, and not in each fork
         launcher = LocalLauncher(self.store.uri, slots)
         size, ended = self.plan.size, self.plan.size - len(waiting)
         try:
