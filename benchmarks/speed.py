@@ -11,11 +11,8 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
-
-import psutil
 
 from tsr.cli.tables import print_rows
 from tsr.tracking.store import Store
@@ -39,17 +36,18 @@ class Measured(NamedTuple):
 
 
 def measure(command: list[str], folder: str) -> tuple[float, int, str]:
-    """Seconds, the peak resident memory of the process and its children together, and the output."""
+    """Seconds, the peak resident memory of the largest process, and the output. Polling would disturb the timing."""
     environment = os.environ | {"TSR_CACHE": f"{folder}/cache", "MLFLOW_TRACKING_URI": ""}
-    started, peak = time.perf_counter(), 0
-    process = psutil.Popen([sys.executable, *command], cwd=folder, env=environment, stdout=subprocess.PIPE, text=True)
-    while process.poll() is None:
-        with suppress(psutil.Error):
-            peak = max(peak, sum(member.memory_info().rss for member in [process, *process.children(recursive=True)]))
-        time.sleep(0.1)
-    if process.returncode:
+    started = time.perf_counter()
+    process = subprocess.Popen(
+        [sys.executable, *command], cwd=folder, env=environment, stdout=subprocess.PIPE, text=True
+    )
+    assert process.stdout
+    output = process.stdout.read()
+    _, status, usage = os.wait4(process.pid, 0)
+    if status:
         sys.exit(f"{command} failed")
-    return time.perf_counter() - started, peak, process.stdout.read()
+    return time.perf_counter() - started, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024), output
 
 
 def run_tsr(arguments: str, seed: int) -> Measured:

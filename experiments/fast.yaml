@@ -1,4 +1,4 @@
-# Better than people, in about a minute on two cores.
+# Better than people, in less time than plain LeNet's ten epochs.
 #   tsr train experiment=fast         scores and times: docs/results.md
 defaults:
   - override /model: signnet
@@ -8,7 +8,7 @@ defaults:
 
 scaling: log
 data:
-  batch_size: 64
+  batch_size: 96
 trainer:
   max_epochs: 4
   keep: last

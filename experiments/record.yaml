@@ -1,0 +1,19 @@
+# A wider signnet on 48 px images, fitted on training and validation together. It needs GTSRB at native size.
+#   tsr train experiment=record       scores and times: docs/results.md
+defaults:
+  - override /model: signnet
+  - override /augmentation: strong
+  - override /optimizer: muon
+  - override /scheduler: linear
+
+scaling: log
+data:
+  size: 48
+  batch_size: 64
+  val_share: 0
+model:
+  widths: [24, 64, 128]
+trainer:
+  max_epochs: 15
+  keep: last
+  label_smoothing: 0.1
