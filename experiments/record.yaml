@@ -13,6 +13,9 @@ data:
   val_share: 0
 model:
   widths: [24, 64, 128]
+optimizer:
+  lr: 0.02
+  adam_lr: 0.005
 trainer:
   max_epochs: 15
   keep: last

@@ -1,5 +1,5 @@
 _target_: tsr.training.muon.Muon
-lr: 0.02
+lr: 0.035
 momentum: 0.9
 weight_decay: 0.1
-adam_lr: 0.005  # for everything but convolution filters
+adam_lr: 0.015  # for everything but convolution filters

@@ -16,10 +16,10 @@ class Muon(torch.optim.Optimizer):
     def __init__(
         self,
         params: Iterable[Tensor],
-        lr: Amount = 0.02,
+        lr: Amount = 0.035,
         momentum: Share = 0.9,
-        weight_decay: Amount = 0.0,
-        adam_lr: Amount = 0.005,
+        weight_decay: Amount = 0.1,
+        adam_lr: Amount = 0.015,
     ) -> None:
         params = list(params)
         filters = {"params": [p for p in params if p.ndim == 4]}
