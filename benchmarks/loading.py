@@ -17,6 +17,8 @@ from PIL import Image
 
 from tsr.data.sources import gtsrb
 
+BILINEAR = Image.Resampling.BILINEAR
+
 
 def seconds(work: Callable[[], object]) -> float:
     started = time.perf_counter()
@@ -26,7 +28,7 @@ def seconds(work: Callable[[], object]) -> float:
 
 def pillow_loop(root: Path) -> np.ndarray:
     paths = [*root.glob("Train/*/*.png"), *root.glob("Test/*.png")]
-    return np.stack([Image.open(path).convert("RGB").resize((32, 32), Image.Resampling.BILINEAR) for path in paths])
+    return np.array([np.asarray(Image.open(path).convert("RGB").resize((32, 32), BILINEAR)) for path in paths])
 
 
 def peak_megabytes(root: Path) -> float:
