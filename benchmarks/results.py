@@ -42,8 +42,6 @@ ABLATIONS = (
     "optimizer=adamw optimizer.lr=0.005",
     "scheduler=none",
     "scaling=symmetric",
-    "trainer.label_smoothing=0",
-    "model.pooled=0",
 )
 
 
@@ -89,7 +87,7 @@ class Results:
     def ablation(self) -> str:
         variants = {"none": self.trials("fast")[:2]}
         for change in ABLATIONS:
-            (group,) = self.sweep(f"-m experiment=fast trainer.test=false trainer.threads=1 seed=0,1 {change}")
+            (group,) = self.sweep(f"-m experiment=fast trainer.test=false seed=0,1 {change}")
             variants[change] = list(group.trials.values())
         scores = {change: values(trials, "val_acc") for change, trials in variants.items()}
         return to_markdown(

@@ -19,6 +19,12 @@ def handle_interrupts() -> None:
     signal.signal(signal.SIGTERM, _on_signal)
 
 
+def ignore_interrupts() -> None:
+    """For when the work is done: while it shuts down, Python would let a signal replace the exit status."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+
+
 def always_on_interrupt(cleanup: Callable[[], object]) -> None:
     """A clean-up for the rest of this process's life, to run after all others."""
     _cleanups.insert(0, (os.getpid(), cleanup))

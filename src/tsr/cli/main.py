@@ -8,7 +8,7 @@ from typing import NoReturn
 
 import tsr
 from tsr.errors import InputError, TsrError, one_line, suggest
-from tsr.interrupts import handle_interrupts
+from tsr.interrupts import handle_interrupts, ignore_interrupts
 
 COMMANDS = {
     "train": "train one run, or with -m a sweep",
@@ -38,6 +38,7 @@ def main() -> NoReturn:
     except OSError as error:
         print("error:", f"{error.filename}: {error.strerror}." if error.filename else one_line(error), file=sys.stderr)
         status = 2 if isinstance(error, FileNotFoundError | PermissionError | NotADirectoryError) else 1
+    ignore_interrupts()
     gc.freeze()  # spares the interpreter a second of collecting on its way out
     sys.exit(status)
 
