@@ -85,14 +85,14 @@ class Results:
         return to_markdown(rows)
 
     def ablation(self) -> str:
-        variants = {"none": self.trials("fast")[:2]}
+        variants = {"none": self.trials("fast")}
         for change in ABLATIONS:
             (group,) = self.sweep(f"-m experiment=fast trainer.test=false seed=0,1 {change}")
             variants[change] = list(group.trials.values())
         scores = {change: values(trials, "val_acc") for change, trials in variants.items()}
         return to_markdown(
             [
-                {"change": c, "val %, mean": percent([statistics.mean(s)]), "seeds 0, 1": percent(s)}
+                {"change": c, "val %, mean": percent([statistics.mean(s)]), "by seed, from 0": percent(s)}
                 for c, s in scores.items()
             ]
         )
