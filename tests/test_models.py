@@ -72,7 +72,7 @@ def test_multiply_adds_are_counted():
 @pytest.mark.parametrize("size", [16, 33, 48])
 @pytest.mark.parametrize("pooled", [0, 2])
 def test_signnet_takes_any_size(size, pooled):
-    assert SignNet(1, 7, (4, 8, 8), (1, 3, 2), pooled)(torch.zeros(2, 1, size, size)).shape == (2, 7)
+    assert SignNet(1, 7, size, (4, 8, 8), (1, 3, 2), pooled)(torch.zeros(2, 1, size, size)).shape == (2, 7)
 
 
 def test_scalings():

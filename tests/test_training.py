@@ -10,14 +10,25 @@ from tsr.runs import preflight
 from tsr.runs.assemble import assemble
 from tsr.runs.compose import Composer
 from tsr.runs.datasets import load_splits
-from tsr.training import schedules
+from tsr.training import graphs, schedules
 from tsr.training.checkpoint import dump_checkpoint, load_checkpoint
 from tsr.training.fit import fit
+from tsr.training.hardware import set_up_process
 from tsr.training.module import SignModule
-from tsr.training.muon import orthogonalise
+from tsr.training.muon import orthogonalise, orthogonalise_all
 from tsr.training.stopping import BelowPrevious, Patience
 
 SMALL_SIGNNET = "model=signnet model.widths=[8,8,16]"
+GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
+RECIPES = [
+    "optimizer=adam augmentation=basic preprocessing=gray scheduler=cosine",
+    "optimizer=adamw scheduler=step scheduler.step_size=1 balance=rotate",
+    "optimizer=sgd scheduler=plateau scheduler.patience=0 trainer.keep=last",
+    "optimizer=rmsprop model=gray_net data.val_share=0 trainer.memory_format=contiguous",
+    "optimizer=muon preprocessing=hsv augmentation=batched trainer.label_smoothing=0.1",
+    f"optimizer=muon {SMALL_SIGNNET} model.head=max augmentation=strong scheduler=linear scaling=log",
+    f"{SMALL_SIGNNET} model.head=flat data.size=16 trainer.precision=bf16",
+]
 
 
 class Keep(Callback):
@@ -32,7 +43,8 @@ class Keep(Callback):
 def train():
     composer = Composer()
 
-    def train(overrides, checkpoint=None, device="cpu"):
+    def train(overrides, checkpoint=None, device="cpu", callbacks=()):
+        set_up_process(device, 1)
         config = composer.config([*TINY, "trainer.max_epochs=3", *overrides.split()])
         splits = load_splits(config.data)
         parts, keep = assemble(config, splits.train.class_names), Keep()
@@ -40,29 +52,19 @@ def train():
         module = SignModule(parts.classifier, parts.recipe, data.steps_per_epoch)
         if checkpoint:
             load_checkpoint(module, checkpoint)
-        fit(module, data, torch.device(device), [keep])
+        fit(module, data, torch.device(device), [keep, *callbacks])
         return module, keep.checkpoints, data
 
     return train
 
 
-@pytest.mark.parametrize(
-    "overrides",
-    [
-        "optimizer=adam augmentation=basic preprocessing=gray scheduler=cosine",
-        "optimizer=adamw scheduler=step scheduler.step_size=1 balance=rotate",
-        "optimizer=sgd scheduler=plateau scheduler.patience=0 trainer.keep=last",
-        "optimizer=rmsprop model=gray_net data.val_share=0 trainer.memory_format=contiguous",
-        "optimizer=muon preprocessing=hsv augmentation=batched trainer.label_smoothing=0.1",
-        f"optimizer=muon {SMALL_SIGNNET} augmentation=batched scheduler=linear scaling=log",
-        f"{SMALL_SIGNNET} data.size=16 trainer.precision=bf16",
-    ],
-)
-def test_resuming_after_any_epoch_gives_the_same_bits(train, overrides):
-    whole, checkpoints, _ = train(overrides)
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=GPU)])
+@pytest.mark.parametrize("overrides", RECIPES)
+def test_resuming_after_any_epoch_gives_the_same_bits(train, overrides, device):
+    whole, checkpoints, _ = train(overrides, device=device)
     assert len(checkpoints) == 3
     for checkpoint in checkpoints:
-        resumed, _, _ = train(overrides, checkpoint)
+        resumed, _, _ = train(overrides, checkpoint, device)
         assert resumed.classifier.fingerprint == whole.classifier.fingerprint
         assert [e | {"seconds": 0} for e in resumed.history] == [e | {"seconds": 0} for e in whole.history]
 
@@ -101,10 +103,52 @@ def test_a_model_file_holds_the_whole_classifier(train):
         Classifier.from_bytes(content.replace(rb"format\": 1", rb"format\": 9"))
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
-def test_training_on_a_gpu(train):
-    module, _, _ = train(f"{SMALL_SIGNNET} augmentation=batched optimizer=muon", device="cuda")
-    assert module.history[-1]["train_loss"] < module.history[0]["train_loss"]
+@GPU
+@pytest.mark.parametrize("overrides", RECIPES)
+def test_a_recorded_step_gives_the_bits_of_an_ordinary_one(train, overrides, monkeypatch):
+    recorded, _, _ = train(overrides, device="cuda")
+    monkeypatch.setattr(graphs, "WARM_UP", 10**9)
+    ordinary, _, _ = train(overrides, device="cuda")
+    assert recorded.step.recordings and not ordinary.step.recordings
+    assert recorded.classifier.fingerprint == ordinary.classifier.fingerprint
+    assert recorded.history[-1]["train_loss"] < recorded.history[0]["train_loss"]
+
+
+@GPU
+def test_no_step_waits_for_the_gpu(train):
+    class Forbid(Callback):
+        def on_train_batch_start(self, trainer, module, *_):
+            torch.cuda.set_sync_debug_mode("error" if len(module.history) > 2 else "default")
+
+        def on_train_batch_end(self, *_):
+            torch.cuda.set_sync_debug_mode("default")
+
+    for overrides in RECIPES:
+        assert len(train(f"{overrides} trainer.max_epochs=4", device="cuda", callbacks=[Forbid()])[0].history) == 4
+
+
+@GPU
+def test_a_checkpoint_moves_between_cpu_and_gpu(train):
+    for overrides in RECIPES[1:]:
+        for first, second in (("cpu", "cuda"), ("cuda", "cpu")):
+            assert len(train(overrides, train(overrides, device=first)[1][0], second)[1]) == 2
+
+
+@GPU
+def test_padding_changes_no_orthogonal_matrix():
+    matrices = [torch.randn(shape, generator=torch.manual_seed(0)) for shape in [(32, 27), (16, 144), (64, 288)]]
+    padded = orthogonalise_all([matrix.cuda() for matrix in matrices], 0.5)
+    torch.testing.assert_close([m.cpu() for m in padded], orthogonalise_all(matrices, 0.5), atol=1e-3, rtol=0)
+
+
+def test_only_known_parts_are_recorded():
+    class Own(torch.nn.Linear):
+        pass
+
+    stock = torch.nn.Linear(1, 1)
+    assert graphs.can_record(stock, torch.optim.Adam(stock.parameters()))
+    assert not graphs.can_record(stock, torch.optim.SGD(stock.parameters()))
+    assert not graphs.can_record(torch.nn.Sequential(Own(1, 1)), torch.optim.Adam(stock.parameters()))
 
 
 def test_stop_rules():
@@ -132,7 +176,7 @@ def test_orthogonalise_equals_plain_newton_schulz(shape):
     for _ in range(5):
         gram = x @ x.T
         x = 3.4445 * x + (-4.775 * gram + 2.0315 * gram @ gram) @ x
-    torch.testing.assert_close(orthogonalise(matrix), x.float(), atol=1e-3, rtol=0)
+    torch.testing.assert_close(orthogonalise(matrix[None])[0], x.float(), atol=1e-3, rtol=0)
 
 
 @pytest.mark.parametrize(

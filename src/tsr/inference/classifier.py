@@ -20,7 +20,7 @@ from tsr.transforms.scaling import scale, to_pixels
 
 FORMAT = 1
 MODEL = Kind("a model", ("tsr.models",), nn.Module)
-BATCH = 128
+CPU_BATCH, GPU_BATCH = 128, 1024
 
 
 @dataclass(frozen=True)
@@ -57,11 +57,14 @@ class Classifier(nn.Module):
         return self.network(scale(pixels, self.blueprint.scaling).contiguous(memory_format=self.memory_format))
 
     @torch.no_grad()
+    def logits(self, prepared: Tensor) -> Tensor:
+        """For any number of uint8 images that have been through `preprocessing`."""
+        device = next(self.parameters()).device
+        batches = prepared.split(CPU_BATCH if device.type == "cpu" else GPU_BATCH)
+        return torch.cat([self(to_pixels(batch.to(device))) for batch in batches])
+
     def probabilities(self, prepared: np.ndarray) -> np.ndarray:
-        """For uint8 images that have been through `preprocessing`."""
-        device = next(self.eval().parameters()).device
-        batches = torch.from_numpy(np.ascontiguousarray(prepared)).split(BATCH)
-        return torch.cat([self(to_pixels(batch.to(device))).softmax(1) for batch in batches]).cpu().numpy()
+        return self.eval().logits(torch.from_numpy(np.ascontiguousarray(prepared))).softmax(1).cpu().numpy()
 
     def score(self, prepared: SignSet) -> Predictions:
         return Predictions(self.probabilities(prepared.images), prepared.labels, self.class_names)

@@ -1,6 +1,6 @@
 """A small family of modern networks: stages of 3×3 convolutions with batch norm, each at half the resolution."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import Field
 from torch import Tensor, nn
@@ -18,9 +18,11 @@ class SignNet(nn.Sequential):
         self,
         channels: int,
         classes: int,
+        size: int,
         widths: tuple[Count, ...] = (16, 48, 96),
         depths: tuple[Count, ...] = (2, 2, 2),
         pooled: Annotated[int, Field(ge=0)] = 3,
+        head: Literal["mean", "max", "flat"] = "mean",
         dropout: Share = 0.0,
     ) -> None:
         if len(widths) != len(depths) or not widths:
@@ -30,8 +32,12 @@ class SignNet(nn.Sequential):
             pool = stage < pooled
             layers += _unit(channels, width, stride=1 if pool else 2, pool=pool)
             layers += [Residual(*_unit(width, width)) for _ in range(depth - 1)]
-            channels = width
-        super().__init__(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), Dropout(dropout), nn.Linear(channels, classes))
+            channels, size = width, size // 2 if pool else -(-size // 2)
+        if head == "flat":
+            channels *= size**2
+        else:
+            layers.append(nn.AdaptiveAvgPool2d(1) if head == "mean" else nn.MaxPool2d(size))
+        super().__init__(*layers, nn.Flatten(), Dropout(dropout), nn.Linear(channels, classes))
 
 
 class Residual(nn.Sequential):

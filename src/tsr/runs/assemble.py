@@ -77,6 +77,7 @@ def _recipe(config: RunConfig, augment: nn.Module) -> Recipe:
     return Recipe(
         optimizer=lambda parameters: build(config.optimizer, OPTIMIZER, "optimizer", params=parameters),
         epochs=config.trainer.max_epochs,
+        batch_size=config.data.batch_size,
         seed=config.seed,
         scheduler=scheduler,
         schedule_each_step=each_step,

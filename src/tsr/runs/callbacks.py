@@ -44,7 +44,7 @@ class Progress(Callback):
     def on_train_batch_end(self, trainer: Any, module: Any, outputs: Any, batch: Any, index: int) -> None:
         done = len(module.history)
         score = f", val_acc {module.history[-1]['val_acc']:.4f}" if done and "val_acc" in module.history[-1] else ""
-        share = (done + (index + 1) / module.steps_per_epoch) / module.recipe.epochs
+        share = (done + (index + 1) / trainer.num_training_batches) / module.recipe.epochs
         self.report(share, f"epoch {done + 1}/{module.recipe.epochs}{score}")
 
 

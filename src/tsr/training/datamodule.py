@@ -1,4 +1,7 @@
-"""Batches from sets that live in memory, on the training device."""
+"""Batches from sets that live in memory, on the training device.
+
+Lightning gets them in bundles, since its bookkeeping for a batch takes longer than a small network's step on a GPU.
+"""
 
 from collections.abc import Callable, Iterator
 
@@ -8,26 +11,27 @@ from pytorch_lightning import LightningDataModule
 from torch import Tensor
 
 from tsr.data.signset import SignSet
-from tsr.inference.classifier import BATCH
 
 # Raw images and a seed to augmented, preprocessed images.
 ImagePipeline = Callable[[np.ndarray, int], np.ndarray]
+Batch = tuple[Tensor, Tensor]
+BUNDLE = 16
 
 
-class Batches:
-    """A batch is one index operation. Order and seeds come from torch's generator, which each epoch seeds."""
+class Bundles:
+    """A bundle is one index operation. Order and seeds come from torch's generator, which each epoch seeds."""
 
     def __init__(
-        self, signs: SignSet, size: int, device: torch.device, shuffle: bool, pipeline: ImagePipeline | None = None
+        self, signs: SignSet, batch: int, device: torch.device, shuffle: bool, pipeline: ImagePipeline | None = None
     ) -> None:
         self.images = torch.from_numpy(signs.images).to("cpu" if pipeline else device)
         self.labels = torch.from_numpy(signs.labels).to(self.images.device)
-        self.size, self.shuffle, self.pipeline = size, shuffle, pipeline
+        self.size, self.shuffle, self.pipeline = BUNDLE * batch, shuffle, pipeline
 
     def __len__(self) -> int:
         return -(-len(self.labels) // self.size)
 
-    def __iter__(self) -> Iterator[tuple[Tensor, Tensor]]:
+    def __iter__(self) -> Iterator[Batch]:
         order = torch.randperm(len(self.labels)) if self.shuffle else torch.arange(len(self.labels))
         for rows in order.to(self.images.device).split(self.size):
             images = self.images.index_select(0, rows)
@@ -49,11 +53,11 @@ class SignData(LightningDataModule):
     def steps_per_epoch(self) -> int:
         return -(-len(self.train) // self.batch_size)
 
-    def train_dataloader(self) -> Batches:
-        return Batches(self.train, self.batch_size, self._device, shuffle=True, pipeline=self.pipeline)
+    def train_dataloader(self) -> Bundles:
+        return Bundles(self.train, self.batch_size, self._device, shuffle=True, pipeline=self.pipeline)
 
-    def val_dataloader(self) -> Batches | list[Batches]:
-        return [] if self.val is None else Batches(self.val, BATCH, self._device, shuffle=False)
+    def val_dataloader(self) -> Bundles | list[Bundles]:
+        return [] if self.val is None else Bundles(self.val, len(self.val), self._device, shuffle=False)
 
     @property
     def _device(self) -> torch.device:

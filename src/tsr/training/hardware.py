@@ -35,6 +35,7 @@ def set_up_process(device: str, threads: int) -> None:
     if device == "cuda":  # the CPU's kernels repeat exactly as they are
         os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
         torch.use_deterministic_algorithms(True, warn_only=True)
+        torch.utils.deterministic.fill_uninitialized_memory = False  # type: ignore[attr-defined]
     if platform.libc_ver()[0] == "glibc":
         # Otherwise each step gives its activations back to the kernel, and faults them in again.
         trim_threshold, mmap_threshold = -1, -3

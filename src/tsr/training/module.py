@@ -17,6 +17,8 @@ from torch.optim.lr_scheduler import LRScheduler, ReduceLROnPlateau
 
 from tsr.errors import TsrError
 from tsr.inference.classifier import Classifier
+from tsr.training.datamodule import Batch
+from tsr.training.graphs import RecordedStep, Step, can_record, place_counters
 from tsr.transforms.scaling import to_pixels
 
 Epoch = dict[str, float]
@@ -28,6 +30,7 @@ class Recipe:
 
     optimizer: Callable[[Iterable[nn.Parameter]], Optimizer]
     epochs: int
+    batch_size: int
     seed: int = 0
     scheduler: Callable[[Optimizer, int], LRScheduler] | None = None
     schedule_each_step: bool = False
@@ -47,7 +50,7 @@ class SignModule(LightningModule):
     def __init__(self, classifier: Classifier, recipe: Recipe, steps_per_epoch: int) -> None:
         super().__init__()
         self.classifier, self.augment, self.recipe = classifier, recipe.augment, recipe
-        self.steps_per_epoch = steps_per_epoch
+        self.steps_per_epoch, self.automatic_optimization = steps_per_epoch, False
         self.history: list[Epoch] = []
         self.best_weights: dict[str, Tensor] | None = None
         self.restored: dict[str, Any] | None = None
@@ -74,6 +77,9 @@ class SignModule(LightningModule):
             self.optimizer.load_state_dict(self.restored["optimizer"])
             if self.scheduler:
                 self.scheduler.load_state_dict(self.restored["scheduler"])
+        recorded = self.device.type == "cuda" and can_record(self, self.optimizer)
+        place_counters(self.optimizer, recorded)
+        self.step: Step = RecordedStep(self._step, self.optimizer, self.device) if recorded else self._step
         return self.optimizer
 
     def on_train_epoch_start(self) -> None:
@@ -82,35 +88,41 @@ class SignModule(LightningModule):
         self.rates: list[float] = []
         self.outcomes: dict[str, list[tuple[Tensor, Tensor]]] = {"train": [], "val": []}
 
-    def training_step(self, batch: tuple[Tensor, Tensor], index: int) -> Tensor:
-        images, labels = batch
+    def training_step(self, bundle: Batch, index: int) -> None:
+        logits = []
+        for images, labels in zip(*(tensor.split(self.recipe.batch_size) for tensor in bundle), strict=True):
+            logits.append(self.step(images, labels))
+            self.rates.append(self.optimizer.param_groups[0]["lr"])
+            if self.scheduler and self.recipe.schedule_each_step:
+                self.scheduler.step()
+        self._note("train", torch.cat(logits), bundle[1], self.recipe.label_smoothing)
+
+    def _step(self, images: Tensor, labels: Tensor) -> Tensor:
+        """Learn from one batch, and return its logits."""
         pixels = self.augment(to_pixels(images))
-        with torch.autocast(self.device.type, torch.bfloat16, enabled=self.recipe.bf16):
-            logits = self.classifier(pixels)
-        return self._loss("train", logits.float(), labels, self.recipe.label_smoothing)
+        with torch.autocast(images.device.type, torch.bfloat16, enabled=self.recipe.bf16, cache_enabled=False):
+            logits = self.classifier(pixels).float()
+        self.optimizer.zero_grad()
+        F.cross_entropy(logits, labels, label_smoothing=self.recipe.label_smoothing).backward()
+        self.optimizer.step()
+        return logits.detach()
 
-    def validation_step(self, batch: tuple[Tensor, Tensor], index: int) -> None:
-        images, labels = batch
-        self._loss("val", self.classifier(to_pixels(images)), labels, 0.0)
+    def validation_step(self, bundle: Batch, index: int) -> None:
+        self._note("val", self.classifier.logits(bundle[0]), bundle[1], 0.0)
 
-    def _loss(self, split: str, logits: Tensor, labels: Tensor, smoothing: float) -> Tensor:
-        # Kept as tensors and summed once an epoch: self.log would cost a tenth of a small network's step.
+    def _note(self, split: str, logits: Tensor, labels: Tensor, smoothing: float) -> None:
+        # Kept as tensors and summed once an epoch, so that nothing waits for the device.
         losses = F.cross_entropy(logits, labels, label_smoothing=smoothing, reduction="none")
-        self.outcomes[split].append((losses.detach(), logits.detach().argmax(1) == labels))
-        return losses.mean()
-
-    def on_train_batch_end(self, *_: Any) -> None:
-        self.rates.append(float(self.optimizer.param_groups[0]["lr"]))
-        if self.scheduler and self.recipe.schedule_each_step:
-            self.scheduler.step()
+        self.outcomes[split].append((losses, logits.argmax(1) == labels))
 
     def close_epoch(self) -> None:
         """Record the epoch, step its schedule, and keep its weights if they are the best so far."""
-        epoch = {"lr": float(np.mean(self.rates)), "seconds": time.perf_counter() - self.started}
+        epoch = {"lr": float(np.mean(self.rates))}
         for split, outcomes in self.outcomes.items():
             if outcomes:
                 losses, correct = map(torch.cat, zip(*outcomes, strict=True))
                 epoch |= {f"{split}_loss": float(losses.mean()), f"{split}_acc": int(correct.sum()) / len(correct)}
+        epoch["seconds"] = time.perf_counter() - self.started
         if not all(map(math.isfinite, epoch.values())):
             raise TsrError(f"the loss is not finite in epoch {len(self.history) + 1}. Lower 'optimizer.lr'.")
         self.history.append(epoch)

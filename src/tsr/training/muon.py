@@ -24,7 +24,8 @@ class Muon(torch.optim.Optimizer):
         params = list(params)
         filters = {"params": [p for p in params if p.ndim == 4]}
         rest: dict[str, Any] = {"params": [p for p in params if p.ndim != 4], "lr": adam_lr, "weight_decay": 0.0}
-        super().__init__([filters, rest], {"lr": lr, "momentum": momentum, "weight_decay": weight_decay})
+        defaults = {"lr": lr, "momentum": momentum, "weight_decay": weight_decay, "capturable": False}
+        super().__init__([filters, rest], defaults)
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         loss = closure() if closure else None
@@ -34,40 +35,55 @@ class Muon(torch.optim.Optimizer):
         return loss
 
     def _step_filters(self, group: dict[str, Any]) -> None:
-        for weight in (p for p in group["params"] if p.grad is not None):
-            if not (state := self.state[weight]):
-                state["velocity"] = torch.zeros_like(weight)
-            state["velocity"].lerp_(weight.grad, 1 - group["momentum"])
-            direction = weight.grad.lerp(state["velocity"], group["momentum"]).permute(0, 2, 3, 1)
-            update = orthogonalise(direction.flatten(1)).view(direction.shape).permute(0, 3, 1, 2)
-            weight.mul_(1 - group["lr"] * group["weight_decay"]).sub_(update, alpha=group["lr"])
+        if not (weights := [p for p in group["params"] if p.grad is not None]):
+            return
+        grads, velocities = [p.grad for p in weights], self._state(weights, "velocity", torch.zeros_like)
+        torch._foreach_lerp_(velocities, grads, 1 - group["momentum"])
+        directions = [d.permute(0, 2, 3, 1) for d in torch._foreach_lerp(grads, velocities, group["momentum"])]
+        matrices = zip(orthogonalise_all([d.flatten(1) for d in directions], group["lr"]), directions, strict=True)
+        torch._foreach_mul_(weights, 1 - group["lr"] * group["weight_decay"])
+        torch._foreach_sub_(weights, [m.contiguous().view(d.shape).permute(0, 3, 1, 2) for m, d in matrices])
 
     def _step_rest(self, group: dict[str, Any]) -> None:
         weights = [p for p in group["params"] if p.grad is not None]
-        for weight in weights:
-            if not (state := self.state[weight]):
-                state.update(mean=torch.zeros_like(weight), square=torch.zeros_like(weight), step=torch.tensor(0.0))
-        means, squares, steps = ([self.state[p][name] for p in weights] for name in ("mean", "square", "step"))
+        means, squares = (self._state(weights, name, torch.zeros_like) for name in ("mean", "square"))
         adamw(
-            weights, [p.grad for p in weights], means, squares, [], steps, foreach=True, amsgrad=False,
+            weights, [p.grad for p in weights], means, squares, [],
+            self._state(weights, "step", lambda weight: weight.new_zeros(())), fused=True, amsgrad=False,
             beta1=0.9, beta2=0.99, lr=group["lr"], weight_decay=group["weight_decay"], eps=1e-8, maximize=False,
         )  # fmt: skip
 
+    def _state(self, weights: list[Tensor], name: str, start: Callable[[Tensor], Tensor]) -> list[Tensor]:
+        for weight in weights:
+            state = self.state[weight]
+            state[name] = state[name].to(weight.device) if name in state else start(weight)
+        return [self.state[weight][name] for weight in weights]
 
-def orthogonalise(matrix: Tensor) -> Tensor:
-    """Bring all singular values near 1, by five Newton-Schulz steps.
+
+def orthogonalise_all(matrices: list[Tensor], scale: float | Tensor) -> list[Tensor]:
+    """On a GPU, zeros pad the matrices to one shape, which changes no result and takes a sixth of the kernels."""
+    if matrices[0].is_cpu:
+        return [orthogonalise(matrix[None])[0].mul_(scale) for matrix in matrices]
+    stack = matrices[0].new_zeros(len(matrices), *map(max, zip(*(m.shape for m in matrices), strict=True)))
+    for layer, matrix in zip(stack, matrices, strict=True):
+        layer[: len(matrix), : matrix.shape[1]] = matrix
+    return [layer[: len(m), : m.shape[1]] for layer, m in zip(orthogonalise(stack) * scale, matrices, strict=True)]
+
+
+def orthogonalise(matrices: Tensor) -> Tensor:
+    """Bring all singular values of each matrix in a stack near 1, by five Newton-Schulz steps.
 
     The steps run on the small Gram matrix and are collected in `product`, so the wide matrix is touched only twice.
     """
-    if len(matrix) > matrix.shape[1]:
-        return orthogonalise(matrix.T).T.contiguous()
-    matrix = matrix / (matrix.norm() + 1e-12)
-    gram, product = matrix @ matrix.T, None
+    if matrices.shape[1] > matrices.shape[2]:
+        return orthogonalise(matrices.mT).mT
+    matrices = matrices / (torch.linalg.matrix_norm(matrices, keepdim=True) + 1e-12)
+    gram, product = matrices @ matrices.mT, None
     for remaining in reversed(range(5)):
-        step = torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315)
-        step.diagonal().add_(3.4445)
+        step = torch.baddbmm(gram, gram, gram, beta=-4.775, alpha=2.0315)
+        step.diagonal(dim1=1, dim2=2).add_(3.4445)
         product = step if product is None else step @ product
         if remaining:
             gram = step @ gram @ step
     assert product is not None
-    return product @ matrix
+    return product @ matrices

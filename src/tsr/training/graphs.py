@@ -1,0 +1,86 @@
+"""A whole training step as one CUDA graph: a small network's kernels take less time than launching them does."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.optim import Optimizer
+
+Step = Callable[[Tensor, Tensor], Tensor]
+WARM_UP = 2  # ordinary steps before a recording, in which the optimizer and cuDNN set themselves up
+
+
+def can_record(model: nn.Module, optimizer: Optimizer) -> bool:
+    """A replay skips all Python, so a user's own layer or optimizer, which may decide things there, is left alone."""
+    known = all(type(part).__module__.startswith(("torch.", "tsr.")) for part in (*model.modules(), optimizer))
+    return known and bool("capturable" in optimizer.defaults or optimizer.defaults.get("fused"))
+
+
+def place_counters(optimizer: Optimizer, recorded: bool) -> None:
+    """A recorded step counts on the GPU. A checkpoint may come from either kind."""
+    for group in optimizer.param_groups:
+        if "capturable" in group:
+            group["capturable"] = recorded
+        for weight in group["params"]:
+            if "step" in (state := optimizer.state.get(weight, {})) and recorded:
+                state["step"] = state["step"].to(weight.device)
+
+
+class Recording(NamedTuple):
+    graph: torch.cuda.CUDAGraph
+    images: Tensor
+    labels: Tensor
+    output: Tensor
+
+
+class RecordedStep:
+    """Gives the bits that `step` gives. There is a graph for each batch shape and each setting of the optimizer."""
+
+    def __init__(self, step: Step, optimizer: Optimizer, device: torch.device) -> None:
+        self.step, self.optimizer = step, optimizer
+        self.stream = torch.cuda.Stream(device)
+        self.rates = [torch.zeros((), device=device) for _ in optimizer.param_groups]
+        self.seen: Counter[object] = Counter()
+        self.recordings: dict[object, Recording] = {}
+
+    def __call__(self, images: Tensor, labels: Tensor) -> Tensor:
+        groups = self.optimizer.param_groups
+        for rate, group in zip(self.rates, groups, strict=True):
+            rate.fill_(group["lr"])
+        key = images.shape, *((group.get("momentum"), group.get("betas")) for group in groups)
+        if key not in self.recordings:
+            self.seen[key] += 1
+            with self._aside():
+                if self.seen[key] <= WARM_UP:
+                    return self.step(images, labels)
+                self.recordings[key] = self._record(images.clone(), labels.clone())
+        recording = self.recordings[key]
+        recording.images.copy_(images)
+        recording.labels.copy_(labels)
+        recording.graph.replay()
+        return recording.output.clone()
+
+    def _record(self, images: Tensor, labels: Tensor) -> Recording:
+        graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph, stream=self.stream, capture_error_mode="thread_local"):
+            output = self.step(images, labels)
+        return Recording(graph, images, labels, output)
+
+    @contextmanager
+    def _aside(self) -> Iterator[None]:
+        """On the recording stream, with learning rates that a replay reads anew. Schedulers keep their numbers."""
+        groups = self.optimizer.param_groups
+        numbers = [group["lr"] for group in groups]
+        for group, rate in zip(groups, self.rates, strict=True):
+            group["lr"] = rate
+        self.stream.wait_stream(torch.cuda.current_stream())
+        try:
+            with torch.cuda.stream(self.stream):
+                yield
+        finally:
+            torch.cuda.current_stream().wait_stream(self.stream)
+            for group, number in zip(groups, numbers, strict=True):
+                group["lr"] = number
