@@ -8,6 +8,7 @@ defaults:
   - optimizer: adam
   - scheduler: none
   - stop: none
+  - photos: none
   - experiment: null
   - override hydra/sweeper: grid
   - override hydra/launcher: local

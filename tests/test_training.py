@@ -28,6 +28,7 @@ RECIPES = [
     "optimizer=muon preprocessing=hsv augmentation=batched trainer.label_smoothing=0.1",
     f"optimizer=muon {SMALL_SIGNNET} model.head=max augmentation=strong scheduler=linear scaling=log",
     f"{SMALL_SIGNNET} model.head=flat data.size=16 trainer.precision=bf16",
+    "experiment=photos model.widths=[8,8,16] data.size=24 photos.finder.widths=[4,4,8,8,8] photos.finder.side=32",
 ]
 
 

@@ -6,6 +6,8 @@ import os
 import signal
 import sys
 import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +28,18 @@ def usable_cores() -> int:
 def worker_context(may_fork: bool = True) -> Any:
     """A fork inherits the imports, which take seconds, but it is safe only on Linux."""
     return multiprocessing.get_context("fork" if may_fork and sys.platform == "linux" else "spawn")
+
+
+def map_on_cores(function: Callable[[Any], Any], items: Sequence[Any], chunk: int = 1) -> Iterator[Any]:
+    """Results in order, from a process for each core. Each takes `chunk` items at a time."""
+    if len(items) <= chunk:
+        yield from map(function, items)
+        return
+    pool = ProcessPoolExecutor(min(usable_cores(), -(-len(items) // chunk)), worker_context(), become_worker)
+    try:
+        yield from pool.map(function, items, chunksize=chunk)
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
 def become_worker() -> None:

@@ -3,7 +3,6 @@
 import io
 import warnings
 from collections.abc import Sequence
-from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from typing import IO, NamedTuple
 
@@ -13,7 +12,7 @@ from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from tsr.data.tree import File
 from tsr.errors import InputError, one_line
-from tsr.processes import become_worker, usable_cores, worker_context
+from tsr.processes import map_on_cores
 from tsr.progress import Bar
 
 SUFFIXES = (".png", ".jpg", ".jpeg", ".ppm", ".pgm", ".webp", ".bmp", ".gif", ".tif", ".tiff")
@@ -97,18 +96,12 @@ def allocate(count: int, size: int) -> np.ndarray:
 def read_images(sources: Sequence[Source], size: int) -> np.ndarray:
     """Decode and resize, on all cores if there are many."""
     images = allocate(len(sources), size)
-    if len(sources) <= CHUNK:
-        return _read_chunk(sources, size)
     starts = range(0, len(sources), CHUNK)
-    pool = ProcessPoolExecutor(usable_cores(), worker_context(), become_worker)
-    try:
-        chunks = pool.map(partial(_read_chunk, size=size), (sources[start : start + CHUNK] for start in starts))
-        with Bar("reading images", len(sources)) as bar:
-            for start, chunk in zip(starts, chunks, strict=True):
-                images[start : start + CHUNK] = chunk
-                bar.update(start)
-    finally:
-        pool.shutdown(cancel_futures=True)
+    chunks = map_on_cores(partial(_read_chunk, size=size), [sources[start : start + CHUNK] for start in starts])
+    with Bar("reading images", len(sources)) as bar:
+        for start, chunk in zip(starts, chunks, strict=True):
+            images[start : start + CHUNK] = chunk
+            bar.update(start)
     return images
 
 

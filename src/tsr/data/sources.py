@@ -11,7 +11,7 @@ from tsr.data.download import download
 from tsr.data.folder import read_folder
 from tsr.data.gtsrb import read_gtsrb
 from tsr.data.signset import Splits
-from tsr.data.synthetic import draw_splits
+from tsr.data.generated.synthetic import draw_splits
 from tsr.errors import InputError
 
 
@@ -27,6 +27,10 @@ def folder(root: Path | None, labels: str | None = None, size: int = 32, crop: b
     return read_folder(root, labels, size, crop)
 
 
-def synthetic(size: int = 32, tracks: Count = 30, frames: Count = 4, seed: Annotated[int, Field(ge=0)] = 0) -> Splits:
+def synthetic(
+    size: int = 32, tracks: Count = 30, frames: Count = 4, seed: Annotated[int, Field(ge=0)] = 0, crop: bool = False
+) -> Splits:
     """Drawings of the 43 signs: for each class, `tracks` scenes of `frames` images."""
-    return cached_splits(("synthetic", size, tracks, frames, seed), lambda: draw_splits(size, tracks, frames, seed))
+    return cached_splits(
+        ("synthetic", size, tracks, frames, seed, crop), lambda: draw_splits(size, tracks, frames, seed, crop)
+    )

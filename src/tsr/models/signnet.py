@@ -30,8 +30,8 @@ class SignNet(nn.Sequential):
         layers: list[nn.Module] = []
         for stage, (width, depth) in enumerate(zip(widths, depths, strict=True)):
             pool = stage < pooled
-            layers += _unit(channels, width, stride=1 if pool else 2, pool=pool)
-            layers += [Residual(*_unit(width, width)) for _ in range(depth - 1)]
+            layers += unit(channels, width, stride=1 if pool else 2, pool=pool)
+            layers += [Residual(*unit(width, width)) for _ in range(depth - 1)]
             channels, size = width, size // 2 if pool else -(-size // 2)
         if head == "flat":
             channels *= size**2
@@ -45,6 +45,6 @@ class Residual(nn.Sequential):
         return x + super().forward(x)
 
 
-def _unit(channels: int, width: int, stride: int = 1, pool: bool = False) -> list[nn.Module]:
+def unit(channels: int, width: int, stride: int = 1, pool: bool = False) -> list[nn.Module]:
     pooling = [nn.MaxPool2d(2)] if pool else []
     return [Conv3(channels, width, stride), *pooling, nn.BatchNorm2d(width), nn.ReLU(inplace=True)]

@@ -13,8 +13,9 @@ from tsr.components import Kind, Spec, build, locate
 from tsr.data.cache import preprocessed
 from tsr.data.signset import SignSet, Splits
 from tsr.errors import InputError
-from tsr.inference.classifier import Blueprint, Classifier
+from tsr.inference.classifier import USUAL_MARGIN, Blueprint, Classifier
 from tsr.runs.config import RunConfig
+from tsr.runs.photos import PhotoSettings, photo_settings
 from tsr.training.datamodule import SignData
 from tsr.training.module import Recipe, seed_epoch
 from tsr.transforms.pipeline import Augmentation
@@ -33,6 +34,7 @@ class Parts:
     recipe: Recipe
     augmentation: Augmentation
     balancer: Callable[[SignSet], SignSet] | None
+    photos: PhotoSettings | None
 
     def prepare(self, signs: SignSet) -> SignSet:
         return preprocessed(signs, self.classifier.preprocessing)
@@ -40,6 +42,10 @@ class Parts:
     def datamodule(self, splits: Splits, batch_size: int) -> SignData:
         copies = self.balancer(splits.train) if self.balancer else splits.train[:0]
         val = splits.val and self.prepare(splits.val)
+        if self.photos and self.recipe.stage:
+            cutouts, backgrounds = self.photos.material(splits.train + copies)
+            self.recipe.stage.backgrounds = torch.from_numpy(backgrounds)
+            return SignData(cutouts, val, batch_size)
         if not self.augmentation:
             return SignData(self.prepare(splits.train) + self.prepare(copies), val, batch_size)
         augment, preprocess = self.augmentation, self.classifier.preprocessing
@@ -50,13 +56,17 @@ def assemble(config: RunConfig, class_names: tuple[str, ...]) -> Parts:
     """Build every component, with freshly initialised weights."""
     seed_epoch(config.seed, 0)
     choices = {group: config.choices.get(group) for group in ("model", "preprocessing")}
-    blueprint = Blueprint(config.model, config.preprocessing, config.scaling, config.data.size, class_names, choices)
+    photos = photo_settings(config)
+    blueprint = Blueprint(
+        config.model, config.preprocessing, config.scaling, config.data.size, class_names, choices,
+        margin=0.0 if config.data.source.get("crop") else USUAL_MARGIN, finder=photos.finder if photos else None,
+    )  # fmt: skip
     classifier = Classifier(blueprint)
     if config.trainer.memory_format == "contiguous":
         classifier.arrange(torch.contiguous_format)
     each_image, whole_batch = augmentations(config.augmentation)
     balancer = build(config.balance, BALANCER, "balance") if config.balance else None
-    return Parts(classifier, _recipe(config, whole_batch), each_image, balancer)
+    return Parts(classifier, _recipe(config, whole_batch, photos), each_image, balancer, photos)
 
 
 def augmentations(section: Spec) -> tuple[Augmentation, nn.Module]:
@@ -68,7 +78,7 @@ def augmentations(section: Spec) -> tuple[Augmentation, nn.Module]:
     return Augmentation({key: value for key, value in section.items() if key != "batch"}), nn.Sequential(*transforms)
 
 
-def _recipe(config: RunConfig, augment: nn.Module) -> Recipe:
+def _recipe(config: RunConfig, augment: nn.Module, photos: PhotoSettings | None) -> Recipe:
     scheduler, each_step = None, False
     if config.scheduler:
         kind = TORCH_SCHEDULER if str(config.scheduler.get("_target_")).startswith("torch.") else SCHEDULE
@@ -82,6 +92,7 @@ def _recipe(config: RunConfig, augment: nn.Module) -> Recipe:
         scheduler=scheduler,
         schedule_each_step=each_step,
         augment=augment,
+        stage=photos.build_stage() if photos else None,
         stop=build(config.stop, STOP_RULE, "stop") if config.stop else None,
         label_smoothing=config.trainer.label_smoothing,
         keep_best=config.trainer.keep == "best",

@@ -12,7 +12,7 @@ from tsr.errors import InputError, one_line, require_format, suggest
 
 FORMAT = 1
 MAX_BYTES = 2**20
-GROUPS = ("data", "model", "preprocessing", "augmentation", "balance", "optimizer", "scheduler", "stop")
+GROUPS = ("data", "model", "preprocessing", "augmentation", "balance", "optimizer", "scheduler", "stop", "photos")
 HARDWARE = ("device", "threads", "precision", "memory_format")
 Seed = Annotated[int, Field(ge=0, lt=2**63)]
 
@@ -99,6 +99,7 @@ class RunConfig(Section):
     optimizer: Spec
     scheduler: Spec
     stop: Spec
+    photos: Spec
     trainer: TrainerConfig
 
     def changed(self, section: str, **values: Any) -> Self:

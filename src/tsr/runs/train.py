@@ -92,6 +92,8 @@ def train(
         run.log(tags={Tag.PRUNED: len(module.history)})
         run.end(KILLED, f"pruned after epoch {len(module.history)}")
     else:
+        if data.val:
+            classifier.calibrate(data.val)
         run.save(MODEL, classifier.to_bytes())
         scored = {name: signs for name, signs in splits.present().items() if name != "test" or config.trainer.test}
         metrics = score(run, classifier, scored) | {

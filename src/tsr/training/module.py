@@ -20,6 +20,7 @@ from tsr.inference.classifier import Classifier
 from tsr.training.datamodule import Batch
 from tsr.training.graphs import RecordedStep, Step, can_record, place_counters
 from tsr.transforms.scaling import to_pixels
+from tsr.transforms.stage import Stage
 
 Epoch = dict[str, float]
 
@@ -35,6 +36,7 @@ class Recipe:
     scheduler: Callable[[Optimizer, int], LRScheduler] | None = None
     schedule_each_step: bool = False
     augment: nn.Module = field(default_factory=nn.Identity)
+    stage: Stage | None = None  # with one, the images are cut-outs, and the finder learns too
     stop: Callable[[Sequence[float]], bool] | None = None
     label_smoothing: float = 0.0
     keep_best: bool = True
@@ -49,7 +51,7 @@ def seed_epoch(seed: int, epoch: int) -> None:
 class SignModule(LightningModule):
     def __init__(self, classifier: Classifier, recipe: Recipe, steps_per_epoch: int) -> None:
         super().__init__()
-        self.classifier, self.augment, self.recipe = classifier, recipe.augment, recipe
+        self.classifier, self.augment, self.stage, self.recipe = classifier, recipe.augment, recipe.stage, recipe
         self.steps_per_epoch, self.automatic_optimization = steps_per_epoch, False
         self.history: list[Epoch] = []
         self.best_weights: dict[str, Tensor] | None = None
@@ -99,11 +101,17 @@ class SignModule(LightningModule):
 
     def _step(self, images: Tensor, labels: Tensor) -> Tensor:
         """Learn from one batch, and return its logits."""
-        pixels = self.augment(to_pixels(images))
+        pixels, finder, scenes = to_pixels(images), self.classifier.finder, None
+        if self.stage and finder:
+            pixels, scenes = self.stage.close_ups(pixels), self.stage.scenes(pixels, finder.side)
+        pixels = self.augment(pixels)
         with torch.autocast(images.device.type, torch.bfloat16, enabled=self.recipe.bf16, cache_enabled=False):
-            logits = self.classifier(pixels).float()
+            logits = self.classifier(pixels, with_unknown=True).float()
+            loss = F.cross_entropy(logits, labels, label_smoothing=self.recipe.label_smoothing)
+            if scenes and finder:
+                loss = loss + finder.loss(*scenes)
         self.optimizer.zero_grad()
-        F.cross_entropy(logits, labels, label_smoothing=self.recipe.label_smoothing).backward()
+        loss.backward()
         self.optimizer.step()
         return logits.detach()
 

@@ -85,9 +85,12 @@ class Erase(nn.Module):
         return torch.where(down & chosen & across, colour.clamp(max=255), pixels)
 
 
-def warp(pixels: Tensor, matrices: Tensor) -> Tensor:
+def warp(pixels: Tensor, matrices: Tensor, side: int | None = None) -> Tensor:
     """Resample each image by its 2×3 matrix, which maps the result's coordinates, -1 to 1, to the source's."""
-    grid = F.affine_grid(matrices, list(pixels.shape), align_corners=False)
+    height, width = (side, side) if side else pixels.shape[2:]
+    y, x = (torch.linspace(1 / n - 1, 1 - 1 / n, n, device=pixels.device) for n in (height, width))
+    across, down, shift = matrices[:, :, None, None].unbind(4)  # a sum of planes is far quicker than affine_grid
+    grid = ((across * x + shift) + down * y[:, None]).permute(0, 2, 3, 1)
     return F.grid_sample(pixels, grid, padding_mode="border", align_corners=False)
 
 

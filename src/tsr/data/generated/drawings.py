@@ -6,7 +6,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 RED, BLUE, YELLOW, GREEN = "#cc1a22", "#1553a8", "#f5c211", "#1a9a48"
 WHITE, GRAY, BLACK = "#f5f5f5", "#777777", "#161616"
-SCALE = 4
+SCALE = 2
 SPEED_LIMITS = {0: "20", 1: "30", 2: "50", 3: "60", 4: "70", 5: "80", 7: "100", 8: "120"}
 MIRRORED = {20: 19, 34: 33, 37: 36, 39: 38}
 
@@ -33,6 +33,16 @@ class Pen:
     def text(self, text: str, height: float, colour: str = BLACK) -> None:
         font = ImageFont.load_default(height * SCALE)
         self.draw.text((50 * SCALE, 50 * SCALE), text, colour, font, anchor="mm", stroke_width=SCALE)
+
+    def stamp(
+        self, mask: Image.Image, width: float, height: float, colour: str, y: float = 50, stretch: bool = False
+    ) -> None:
+        """Paint through a mask, as large as fits into this width and height."""
+        across, down = width * SCALE / mask.width, height * SCALE / mask.height
+        if not stretch:
+            across = down = min(across, down)
+        mask = mask.resize((math.ceil(mask.width * across), math.ceil(mask.height * down)), Image.Resampling.BILINEAR)
+        self.image.paste(colour, (50 * SCALE - mask.width // 2, round(y * SCALE) - mask.height // 2), mask)
 
     def polygon(self, sides: int, radius: float, colour: str, turn: float = 0, y: float = 50) -> None:
         self.draw.regular_polygon((50 * SCALE, y * SCALE, radius * SCALE), sides, turn, colour)
