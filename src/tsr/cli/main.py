@@ -18,7 +18,9 @@ COMMANDS = {
     "resume": "continue an interrupted run or sweep",
     "report": "say what a sweep showed",
     "explore": "look at the data",
-    "evaluate": "examine a run's model",
+    "evaluate": "examine a model, on test data or on photos",
+    "predict": "name the sign in each photo",
+    "export": "write a model as ONNX, or register it",
 }
 
 

@@ -34,19 +34,27 @@ def read_folder(root: Path, labels: str | None, size: int, crop: bool) -> Splits
     return cached_splits(key, lambda: _read(root, files, tables, size, crop))
 
 
-def _read(root: Path, files: list[File], tables: list[File], size: int, crop: bool) -> Splits:
-    images = list(filter(is_image, files))
-    if not images:
+def list_examples(root: Path, labels: str | None) -> list[Example]:
+    files = scan(root)
+    return _examples(root, files, [_named_table(root, files, labels)] if labels else [], crop=False)
+
+
+def _examples(root: Path, files: list[File], tables: list[File], crop: bool) -> list[Example]:
+    if not (images := list(filter(is_image, files))):
         raise InputError(f"found no images under {root}.")
-    examples = [] if tables else _from_class_folders(images)
-    if not examples:
-        tables = tables or [file for file in files if file.basename.endswith((".csv", ".tsv"))]
-        if len(tables) != 1:
-            raise InputError(f"{root} needs a folder for each class, or a label file named by 'data.labels'.")
-        examples = _from_table(tables[0], images, crop)
-    elif crop:
-        raise InputError("'data.crop' needs boxes. Name a label file that has them with 'data.labels'.")
-    left_out = len(images) - len({example.file for example in examples})
+    if not tables and (examples := _from_class_folders(images)):
+        if crop:
+            raise InputError("'data.crop' needs boxes. Name a label file that has them with 'data.labels'.")
+        return examples
+    tables = tables or [file for file in files if file.basename.endswith((".csv", ".tsv"))]
+    if len(tables) != 1:
+        raise InputError(f"{root} needs a folder for each class, or a label file named by 'data.labels'.")
+    return _from_table(tables[0], images, crop)
+
+
+def _read(root: Path, files: list[File], tables: list[File], size: int, crop: bool) -> Splits:
+    examples = _examples(root, files, tables, crop)
+    left_out = sum(map(is_image, files)) - len({example.file for example in examples})
     notes = (f"left out {left_out:,} of the images under {root}, which have no class.",) if left_out else ()
     names = _class_names(examples)
     parts = {split: [example for example in examples if example.split == split] for split in SPLIT_NAMES}

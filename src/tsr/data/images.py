@@ -15,10 +15,12 @@ from tsr.errors import InputError, one_line
 from tsr.processes import map_on_cores
 from tsr.progress import Bar
 
-SUFFIXES = (".png", ".jpg", ".jpeg", ".ppm", ".pgm", ".webp", ".bmp", ".gif", ".tif", ".tiff")
-FORMATS = ("PNG", "JPEG", "PPM", "WEBP", "BMP", "GIF", "TIFF")
+SUFFIXES = (".png", ".jpg", ".jpeg", ".ppm", ".pgm", ".webp", ".bmp", ".gif", ".tif", ".tiff", ".avif", ".jfif")
+FORMATS = ("PNG", "JPEG", "PPM", "WEBP", "BMP", "GIF", "TIFF", "AVIF")
 MAX_PIXELS = 150_000_000
 CHUNK = 256
+
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # MAX_PIXELS decides
 
 
 class Box(NamedTuple):
@@ -31,10 +33,11 @@ class Box(NamedTuple):
     width: float | None = None
     height: float | None = None
 
-    def on(self, image: Image.Image) -> tuple[int, int, int, int]:
-        across, down = image.width / (self.width or image.width), image.height / (self.height or image.height)
-        x1, x2 = (min(max(round(x * across), 0), image.width) for x in (self.x1, self.x2))
-        y1, y2 = (min(max(round(y * down), 0), image.height) for y in (self.y1, self.y2))
+    def on(self, width: int, height: int) -> tuple[int, int, int, int]:
+        """Whole pixels of an image of this size."""
+        across, down = width / (self.width or width), height / (self.height or height)
+        x1, x2 = (min(max(round(x * across), 0), width) for x in (self.x1, self.x2))
+        y1, y2 = (min(max(round(y * down), 0), height) for y in (self.y1, self.y2))
         if x1 >= x2 or y1 >= y2:
             raise ValueError(f"its box {self[:4]} is empty or lies outside it")
         return x1, y1, x2, y2
@@ -61,14 +64,44 @@ def is_image(file: File) -> bool:
 
 
 def read_image(stream: IO[bytes], at_least: int | None = None) -> Image.Image:
-    """Any common image as upright RGB, on white where it is transparent. A JPEG may shrink to `at_least` pixels."""
-    image: Image.Image = Image.open(stream, formats=FORMATS)
-    if image.width * image.height > MAX_PIXELS:
-        raise ValueError(f"it has {image.width}×{image.height} pixels, and the limit is {MAX_PIXELS:,}")
+    """A JPEG may shrink to `at_least` pixels."""
+    image = open_image(stream)
     if at_least:
         image.draft("RGB", (at_least, at_least))
+    return to_rgb(image)
+
+
+def open_image(stream: IO[bytes]) -> Image.Image:
+    """Reads only the header."""
+    image = Image.open(stream, formats=FORMATS)
+    if image.width * image.height > MAX_PIXELS:
+        raise ValueError(f"it has {image.width}×{image.height} pixels, and the limit is {MAX_PIXELS:,}")
+    return image
+
+
+def upright_size(image: Image.Image) -> tuple[int, int]:
+    if image.format in ("PNG", "TIFF"):  # the first may keep its EXIF at the end, and Pillow turns the second itself
+        image.load()
+    return (image.height, image.width) if _orientation(image) in (5, 6, 7, 8) else image.size
+
+
+def unreadable(error: Exception) -> str:
+    """Why a file gave no image."""
+    if isinstance(error, UnidentifiedImageError):
+        return "it is not an image in a format that tsr reads, such as JPEG, PNG or WebP"
+    if isinstance(error, Image.DecompressionBombError):
+        return f"it has more pixels than the limit of {MAX_PIXELS:,}"
+    return (getattr(error, "strerror", None) or str(error) or one_line(error)).rstrip(".")
+
+
+def _orientation(image: Image.Image) -> int:
+    return image.getexif().get(ExifTags.Base.Orientation, 1) if "exif" in image.info or image.format == "TIFF" else 1
+
+
+def to_rgb(image: Image.Image) -> Image.Image:
+    """Any common image as upright RGB, on white where it is transparent."""
     image.load()
-    if ("exif" in image.info or image.format == "TIFF") and image.getexif().get(ExifTags.Base.Orientation, 1) != 1:
+    if _orientation(image) != 1:
         image = ImageOps.exif_transpose(image)
     if image.mode.startswith("I"):  # Pillow would clip 16-bit gray, not scale it
         image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
@@ -79,7 +112,7 @@ def read_image(stream: IO[bytes], at_least: int | None = None) -> Image.Image:
 
 def fit(image: Image.Image, size: int, box: Box | None = None) -> np.ndarray:
     if box:
-        image = image.crop(box.on(image))
+        image = image.crop(box.on(*image.size))
     return np.frombuffer(image.resize((size, size), Image.Resampling.BILINEAR).tobytes(), np.uint8).reshape(size, -1, 3)
 
 
@@ -113,6 +146,5 @@ def _read_chunk(sources: Sequence[Source], size: int) -> np.ndarray:
                 with file.open() as stream:
                     images[index] = fit(read_image(stream, None if box else 8 * size), size, box)
             except Exception as error:  # decoders raise all kinds
-                cause = "it is not an image" if isinstance(error, UnidentifiedImageError) else one_line(error)
-                raise InputError(f"cannot read {file}: {cause}. Replace or remove it.") from error
+                raise InputError(f"cannot read {file}: {unreadable(error)}. Replace or remove it.") from error
     return images

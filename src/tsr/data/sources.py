@@ -9,9 +9,9 @@ from tsr.components import Count
 from tsr.data.cache import cache_folder, cached_splits
 from tsr.data.download import download
 from tsr.data.folder import read_folder
+from tsr.data.generated.synthetic import draw_splits
 from tsr.data.gtsrb import read_gtsrb
 from tsr.data.signset import Splits
-from tsr.data.generated.synthetic import draw_splits
 from tsr.errors import InputError
 
 

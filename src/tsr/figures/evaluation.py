@@ -16,8 +16,8 @@ from tsr.inference.predictions import Predictions
 MAX_CLASSES, MAX_MISTAKES = 50, 18
 
 
-def evaluation_page(title: str, evaluation: Evaluation) -> Page:
-    predictions, page = evaluation.predictions, Page(title)
+def add_evaluation(page: Page, evaluation: Evaluation) -> None:
+    predictions = evaluation.predictions
     page.heading("Scores")
     page.table([headline(evaluation)])
     page.text("The 95% interval takes the images as independent. Frames of one physical sign are not, and widen it.")
@@ -47,7 +47,6 @@ def evaluation_page(title: str, evaluation: Evaluation) -> Page:
     page.picture("robustness", "Accuracy as each distortion grows", _robustness(evaluation.robustness))
     examples = {result.name: result.examples for result in evaluation.robustness}
     page.picture("distortions", "One image at each level of each distortion", labelled_rows(examples))
-    return page
 
 
 def headline(evaluation: Evaluation) -> dict[str, str]:

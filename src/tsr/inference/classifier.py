@@ -3,6 +3,7 @@
 import hashlib
 import json
 from dataclasses import asdict, dataclass, field
+from pathlib import Path
 from typing import Self
 
 import numpy as np
@@ -24,6 +25,7 @@ FORMAT = 1
 MODEL = Kind("a model", ("tsr.models",), nn.Module)
 FINDER = Kind("a finder", ("tsr.models.finder",), Finder)
 USUAL_MARGIN = 0.13  # around a sign in GTSRB, as a share of its side
+MAX_BYTES = 2**31
 CPU_BATCH, GPU_BATCH = 128, 1024
 
 
@@ -112,6 +114,14 @@ class Classifier(nn.Module):
     def to_bytes(self) -> bytes:
         description = json.dumps({"format": FORMAT, **asdict(self.blueprint)})
         return safetensors.torch.save(self._tensors(), {"tsr": description})
+
+    @classmethod
+    def from_file(cls, path: Path) -> Self:
+        if not path.is_file():
+            raise InputError(f"there is no model file {path}. A run's is its artifact model.safetensors.")
+        if path.stat().st_size > MAX_BYTES:
+            raise InputError(f"{path} is larger than {MAX_BYTES // 2**30} GB, the limit for a model file.")
+        return cls.from_bytes(path.read_bytes(), str(path))
 
     @classmethod
     def from_bytes(cls, content: bytes, what: str = "the model file") -> Self:

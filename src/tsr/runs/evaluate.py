@@ -1,27 +1,33 @@
-"""Examining a run's model on its own held-out data, or on any other."""
+"""Examining a model on its run's held-out data, on other data, or on a folder of photos."""
 
 import csv
+import hashlib
 import json
 import logging
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from tsr.analysis.evaluation import Evaluation
+from tsr.analysis.photos import MOST_PICTURED, PhotoResult, PhotoScores
 from tsr.analysis.robustness import robustness
 from tsr.analysis.scores import per_class_csv
 from tsr.data.cache import preprocessed
-from tsr.data.folder import class_identity
+from tsr.data.folder import class_identity, list_examples
 from tsr.data.signset import SignSet
 from tsr.errors import InputError, suggest
-from tsr.figures.evaluation import evaluation_page
+from tsr.figures.evaluation import add_evaluation
+from tsr.figures.page import Page
+from tsr.figures.photos import add_photos
 from tsr.inference.classifier import Classifier
-from tsr.runs.artifacts import CLASS_COUNTS, CONFIG, MODEL
+from tsr.inference.recogniser import Recogniser
+from tsr.runs.artifacts import CLASS_COUNTS, CONFIG
 from tsr.runs.compose import Composer
-from tsr.runs.config import RunConfig
+from tsr.runs.config import DataConfig, RunConfig
 from tsr.runs.datasets import load_source, load_splits
 from tsr.runs.overrides import key_of
 from tsr.runs.reproduce import with_overrides
@@ -30,42 +36,117 @@ from tsr.training.hardware import set_up_process
 
 log = logging.getLogger(__name__)
 NO_CLASS = "-1"
+METRICS = ("accuracy", "top5_accuracy", "calibration_error")
 
 
 @dataclass(frozen=True)
 class Examined:
     name: str  # its folder among the run's artifacts, and the prefix of its metrics
-    evaluation: Evaluation
-    files: dict[str, str | bytes]
+    title: str
+    class_names: tuple[str, ...]
+    evaluation: Evaluation | None  # of the images that are in the model's classes
+    photos: PhotoScores | None
 
-    def attach(self, run: Run) -> None:
-        for file, content in self.files.items():
+    def summary(self) -> dict[str, Any]:
+        photos = {"photos": self.photos.summary()} if self.photos else {}
+        return (self.evaluation.summary() if self.evaluation else {}) | photos
+
+    def files(self) -> dict[str, str | bytes]:
+        page, tables = Page(self.title), {"scores.json": json.dumps(self.summary(), indent=2)}
+        if self.photos:
+            add_photos(page, self.photos, self.class_names)
+            tables["photos.csv"] = self.photos.to_csv()
+        if self.evaluation:
+            add_evaluation(page, self.evaluation)
+            tables["per_class.csv"] = per_class_csv(self.evaluation.predictions)
+        return {**page.files("index.html"), **tables}
+
+    def attach(self, run: Run, files: dict[str, str | bytes]) -> None:
+        for file, content in files.items():
             run.save(f"{self.name}/{file}", content)
-        summary = self.evaluation.summary()
-        run.log_once({f"{self.name}/{key}": summary[key] for key in ("accuracy", "top5_accuracy", "calibration_error")})
+        summary = self.summary()
+        metrics = {key: summary[key] for key in METRICS if key in summary} | summary.get("photos", {})
+        run.log_once({f"{self.name}/{key}": value for key, value in metrics.items()})
 
 
-def evaluate(run: Run, overrides: Sequence[str], composer: Composer, split: str | None = None) -> Examined:
+def evaluate(
+    classifier: Classifier, model_name: str, run: Run | None, overrides: Sequence[str], composer: Composer,
+    split: str | None = None, whole: bool = False,
+) -> Examined:  # fmt: skip
     for key in map(key_of, overrides):
         if key.partition(".")[0] != "data" or key == "data.size":
             raise InputError(f"'{key}' belongs to the trained model. evaluate takes data= and data.* overrides only.")
-    classifier = Classifier.from_bytes(run.read(MODEL), f"the model of run {run.record.short_id}")
-    saved = RunConfig.from_yaml(run.read(CONFIG), CONFIG)
-    config = with_overrides(saved, overrides, composer)
-    set_up_process("cpu", int(saved.trainer.threads))
-    if split is None and not overrides and not saved.trainer.test and "test_acc" not in run.record.metrics:
+    saved = RunConfig.from_yaml(run.read(CONFIG), CONFIG) if run else None
+    config = _data_config(classifier, saved, overrides, composer)
+    set_up_process("cpu", int(saved.trainer.threads) if saved else 1)
+    if run and saved and not (split or overrides or saved.trainer.test or "test_acc" in run.record.metrics):
         log.info("the run left its test set unscored, so this is the validation set. --split test scores it.")
         split = "val"
-    split, signs = (split, _named(config, split)) if split else _held_out(config, saved)
-    signs = _in_classes(signs, classifier.class_names)
-    counts = np.array([int(row["images"]) for row in csv.DictReader(run.read(CLASS_COUNTS).decode().splitlines(True))])
-    predictions = classifier.score(preprocessed(signs, classifier.preprocessing))
-    evaluation = Evaluation(predictions, signs.images, counts, robustness(classifier, signs))
+    photos = None
+    if split is None and _holds_photos(config, saved):
+        split, photos = _recognise(Recogniser(classifier, whole), config.data)
+        images, labels = np.stack([r.recognition.seen for r in photos.results]), [r.truth for r in photos.results]
+        signs = SignSet(images, np.array(labels), np.arange(len(labels)), classifier.class_names)
+        fingerprint = hashlib.sha256(f"{signs.fingerprint}{whole}".encode()).hexdigest()
+    else:
+        split, signs = (split, _named(config, split)) if split else _held_out(config, saved)
+        labels = _model_ids([signs.class_names[label] for label in signs.labels], classifier.class_names)
+        signs = SignSet(signs.images, np.array(labels), signs.tracks, classifier.class_names)
+        fingerprint = signs.fingerprint
+        if outside := labels.count(-1):
+            log.warning("left out %d images labelled %s, outside the model's classes.", outside, NO_CLASS)
+    evaluation = None
+    if len(signs := signs[signs.labels >= 0]):
+        predictions = classifier.score(preprocessed(signs, classifier.preprocessing))
+        evaluation = Evaluation(predictions, signs.images, _class_counts(run, signs), robustness(classifier, signs))
+    elif not photos:
+        raise InputError(f"every image is labelled {NO_CLASS}, outside the model's classes, so none can be scored.")
     source = Path(config.data.root).stem if config.data.root else str(config.choices.get("data"))
-    name = f"{re.sub('[^A-Za-z0-9]+', '-', source)[:40]}-{signs.fingerprint[:8]}".strip("-") if overrides else split
-    page = evaluation_page(f"Run {run.record.short_id}, {run.record.name}, on {source}: {split}", evaluation)
-    tables = {"per_class.csv": per_class_csv(predictions), "scores.json": json.dumps(evaluation.summary(), indent=2)}
-    return Examined(f"evaluation/{name}", evaluation, {**page.files("index.html"), **tables})
+    name = f"{re.sub('[^A-Za-z0-9]+', '-', source)[:40]}-{fingerprint[:8]}".strip("-") if overrides else split
+    return Examined(f"evaluation/{name}", f"{model_name}, on {source}: {split}", signs.class_names, evaluation, photos)
+
+
+def _data_config(
+    classifier: Classifier, saved: RunConfig | None, lines: Sequence[str], composer: Composer
+) -> RunConfig:
+    if saved:
+        return with_overrides(saved, lines, composer)
+    blueprint, config = classifier.blueprint, composer.config(lines)
+    boxed = not blueprint.margin and config.choices["data"] != "folder" and "data.crop" not in map(key_of, lines)
+    return config.changed("data", size=blueprint.size, **({"crop": True} if boxed else {}))
+
+
+def _holds_photos(config: RunConfig, saved: RunConfig | None) -> bool:
+    """A folder that the model did not learn from is treated as `tsr predict` would treat it, unless it has boxes."""
+    source = config.data.source
+    if source["_target_"] != "tsr.data.sources.folder" or source.get("crop") or not config.data.root:
+        return False
+    return not (saved and saved.data.source["_target_"] == source["_target_"] and _is_own(config, saved))
+
+
+def _recognise(recogniser: Recogniser, data: DataConfig) -> tuple[str, PhotoScores]:
+    examples = list_examples(Path(str(data.root)), data.source.get("labels"))
+    tests = [example for example in examples if example.split == "test"]
+    examples = tests or examples
+    truths = _model_ids([example.label for example in examples], recogniser.class_names)
+    results, pictured = [], {True: 0, False: 0}
+    for example, truth, photo in zip(examples, truths, recogniser.read(e.file for e in examples), strict=True):
+        if isinstance(photo, InputError):
+            raise InputError(f"{photo} Replace or remove it.")
+        result = PhotoResult(example.file.name, truth, recogniser.recognise(photo), None)
+        if pictured[result.right] < MOST_PICTURED:
+            pictured[result.right] += 1
+            photo.image.thumbnail((256, 256))
+            result = result._replace(photo=photo)
+        results.append(result)
+    return "test" if tests else "all images", PhotoScores(results)
+
+
+def _class_counts(run: Run | None, signs: SignSet) -> np.ndarray:
+    """How many training images each class had. A model file does not say."""
+    if run is None:
+        return np.zeros(len(signs.class_names), int)
+    return np.array([int(row["images"]) for row in csv.DictReader(run.read(CLASS_COUNTS).decode().splitlines(True))])
 
 
 def _named(config: RunConfig, split: str) -> SignSet:
@@ -74,12 +155,12 @@ def _named(config: RunConfig, split: str) -> SignSet:
     return signs
 
 
-def _held_out(config: RunConfig, saved: RunConfig) -> tuple[str, SignSet]:
+def _held_out(config: RunConfig, saved: RunConfig | None) -> tuple[str, SignSet]:
     """The test set. Without one: the validation set of the run's own data, and all of any other."""
     source = load_source(config.data)
     if source.test:
         return "test", source.test
-    if config.data.root != saved.data.root and not _is_own(config, saved):
+    if not (saved and _is_own(config, saved)):
         return "all images", source.train + source.val if source.val else source.train
     if (val := load_splits(config.data).val) is None:
         raise InputError("the run trained on all its data. Name other data with data=folder data.root=.")
@@ -89,23 +170,18 @@ def _held_out(config: RunConfig, saved: RunConfig) -> tuple[str, SignSet]:
 
 def _is_own(config: RunConfig, saved: RunConfig) -> bool:
     try:
-        return load_splits(config.data).fingerprint == saved.data.fingerprint
+        return config.data.root == saved.data.root or load_splits(config.data).fingerprint == saved.data.fingerprint
     except InputError:  # too small to split, so nothing was trained on it
         return False
 
 
-def _in_classes(signs: SignSet, names: tuple[str, ...]) -> SignSet:
-    """Relabel with the model's ids. Classes match by name, or else a number is taken for an id."""
-    ids = {class_identity(name): index for index, name in enumerate(names)}
+def _model_ids(labels: Sequence[str], names: tuple[str, ...]) -> list[int]:
+    """Classes match by name, or else a number is taken for an id. -1 and 'unknown' are outside the model's classes."""
+    ids = {class_identity(NO_CLASS): -1, class_identity("unknown"): -1}
     if not any(map(str.isdecimal, names)):
         ids |= {class_identity(str(index)): index for index in range(len(names))}
-    for name in (signs.class_names[label] for label in np.unique(signs.labels)):
-        if class_identity(name) not in ids and name != NO_CLASS:
-            raise InputError(f"the data has a class '{name}', and the model does not. {suggest(name, names)}")
-    mapping = np.array([ids.get(class_identity(name), -1) for name in signs.class_names])
-    labels = mapping[signs.labels]
-    if outside := int((labels < 0).sum()):
-        if outside == len(labels):
-            raise InputError(f"every image is labelled {NO_CLASS}, outside the model's classes, so none can be scored.")
-        log.warning("left out %d images labelled %s, outside the model's classes.", outside, NO_CLASS)
-    return SignSet(signs.images, labels, signs.tracks, names)[labels >= 0]
+    ids |= {class_identity(name): index for index, name in enumerate(names)}
+    for label in (found := {label: ids.get(class_identity(label)) for label in dict.fromkeys(labels)}):
+        if found[label] is None:
+            raise InputError(f"the data has a class '{label}', and the model does not. {suggest(label, names)}")
+    return [found[label] or 0 for label in labels]

@@ -30,8 +30,9 @@ def pin(source: str) -> str:
 @cache
 def load_model(source: str) -> Classifier:
     pinned = pin(source)
-    content = Path(pinned).read_bytes() if Path(pinned).is_absolute() else open_store().run(pinned).read(MODEL)
-    return Classifier.from_bytes(content, f"the model of {source}")
+    if Path(pinned).is_absolute():
+        return Classifier.from_file(Path(pinned))
+    return Classifier.from_bytes(open_store().run(pinned).read(MODEL), f"the model of {source}")
 
 
 def inherit(tree: DictConfig, source: str, overridden: Sequence[str]) -> None:

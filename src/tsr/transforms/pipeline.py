@@ -3,9 +3,9 @@
 import inspect
 import warnings
 from collections.abc import Iterable
+from functools import cache
 from typing import Any
 
-import albumentations as A
 import cv2
 import numpy as np
 
@@ -14,7 +14,12 @@ from tsr.errors import InputError, one_line, suggest
 
 cv2.setNumThreads(1)  # on images this small, OpenCV's threads cost more than they give
 
-TRANSFORM = Kind("an albumentations transform", ("albumentations", "tsr.transforms"), (A.BasicTransform, A.BaseCompose))
+
+@cache
+def _kind() -> Kind:
+    import albumentations as A  # takes a second, and many models need none of it
+
+    return Kind("an albumentations transform", ("albumentations", "tsr.transforms"), (A.BasicTransform, A.BaseCompose))
 
 
 class Preprocessing:
@@ -50,7 +55,10 @@ class Augmentation:
 
     def __init__(self, section: Spec) -> None:
         self.transforms = _build_section(section, "augmentation", always=False)
-        self.pipeline = A.Compose(self.transforms)
+        if self.transforms:
+            from albumentations import Compose
+
+            self.pipeline = Compose(self.transforms)
 
     def __bool__(self) -> bool:
         return bool(self.transforms)
@@ -81,13 +89,13 @@ def _build_list(specs: Any, key: str, always: bool) -> list[Any]:
 
 
 def _build(spec: Spec, key: str, always: bool) -> Any:
-    parameters = inspect.signature(locate(spec, TRANSFORM, key)).parameters
+    parameters = inspect.signature(locate(spec, _kind(), key)).parameters
     if always and "p" in parameters:
         spec = {"p": 1.0, **spec}  # albumentations would apply most transforms to half of the images
     if "transforms" in spec:
         spec = {**spec, "transforms": _build_list(spec["transforms"], f"{key}.transforms", always)}
     with warnings.catch_warnings(action="ignore"):
-        return build(spec, TRANSFORM, key)
+        return build(spec, _kind(), key)
 
 
 def _stack(results: Iterable[np.ndarray], count: int, key: str) -> np.ndarray:

@@ -1,0 +1,62 @@
+"""How a model did on labelled photos."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from tsr.analysis.tables import to_csv
+from tsr.data.photos import Photo
+from tsr.inference.recogniser import Recognition
+
+MOST_PICTURED = 240
+
+
+class PhotoResult(NamedTuple):
+    file: str
+    truth: int  # -1 outside the model's classes
+    recognition: Recognition
+    photo: Photo | None  # a thumbnail, for those that may be pictured
+
+    @property
+    def first_right(self) -> bool:
+        return self.recognition.top[0].class_id == self.truth
+
+    @property
+    def right(self) -> bool:
+        return self.recognition.unknown if self.truth < 0 else self.first_right and not self.recognition.unknown
+
+
+@dataclass(frozen=True)
+class PhotoScores:
+    results: list[PhotoResult]
+
+    def summary(self) -> dict[str, int]:
+        known, others = [r for r in self.results if r.truth >= 0], [r for r in self.results if r.truth < 0]
+        return {
+            "known": len(known),
+            "first_choice_right": sum(result.first_right for result in known),
+            "wrongly_unknown": sum(result.recognition.unknown for result in known),
+            "others": len(others),
+            "others_unknown": sum(result.recognition.unknown for result in others),
+        }
+
+    def headline(self) -> dict[str, str]:
+        counts = self.summary()
+
+        def share(part: str, whole: str) -> str:
+            return f"{counts[part]} of {counts[whole]}" if counts[whole] else "–"
+
+        return {
+            "first choice right": share("first_choice_right", "known"),
+            "wrongly called unknown": share("wrongly_unknown", "known"),
+            "other signs called unknown": share("others_unknown", "others"),
+        }
+
+    def pictured(self) -> list[PhotoResult]:
+        return sorted((r for r in self.results if r.photo), key=lambda result: result.right)[:MOST_PICTURED]
+
+    def to_csv(self) -> str:
+        def row(result: PhotoResult) -> dict[str, Any]:
+            first, unknown = result.recognition.top[0], result.recognition.unknown
+            return {"file": result.file, "truth": result.truth, **first._asdict(), "unknown": unknown}
+
+        return to_csv(list(map(row, self.results)))

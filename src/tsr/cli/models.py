@@ -1,0 +1,46 @@
+"""How commands name a model: by its run, by its file, or not at all for the one that ships with tsr."""
+
+from argparse import Namespace
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from tsr.cli.arguments import Parser
+from tsr.errors import InputError
+
+if TYPE_CHECKING:
+    from tsr.inference.classifier import Classifier
+    from tsr.tracking.run import Run
+
+
+class Chosen(NamedTuple):
+    name: str
+    classifier: "Classifier"
+    run: "Run | None" = None
+    writable: bool = False
+
+
+def add_model_options(parser: Parser) -> None:
+    parser.add_argument("--model", type=Path, metavar="FILE", help="a model.safetensors, in place of a run")
+    parser.add_argument("--whole", action="store_true", help="classify each photo as it is, without finding the sign")
+
+
+def chosen_model(options: Namespace) -> Chosen:
+    if options.run is not None and options.model:
+        raise InputError("name a run or --model, not both.")
+    from tsr.components import trust
+    from tsr.inference.classifier import Classifier
+    from tsr.inference.recogniser import SHIPPED
+
+    for folder in options.config_dir:
+        trust(folder)
+    if options.run is None:
+        name = options.model.name if options.model else "The shipped model"
+        return Chosen(name, Classifier.from_file(options.model or SHIPPED))
+    from tsr.runs.artifacts import MODEL
+    from tsr.tracking.record import TRAINING
+    from tsr.tracking.store import open_store
+
+    store = open_store()
+    run = store.find(options.run, TRAINING)
+    classifier = Classifier.from_bytes(run.read(MODEL), f"the model of run {run.record.short_id}")
+    return Chosen(f"Run {run.record.short_id}, {run.record.name}", classifier, run, store.writable)

@@ -1,0 +1,79 @@
+"""Name the main sign in each photo, with the model that ships with tsr, a run's, or one from a file.
+
+tsr predict photo.jpg holiday/ --out pictures
+tsr predict photo.jpg --run latest --json
+"""
+
+import json
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from tsr.cli.arguments import Parser
+from tsr.cli.models import add_model_options, chosen_model
+from tsr.cli.tables import format_table
+from tsr.errors import InputError
+from tsr.files import write_file
+
+if TYPE_CHECKING:
+    from tsr.data.photos import Photo
+    from tsr.inference.recogniser import Recognition
+
+
+def run(arguments: list[str]) -> int:
+    parser = Parser("predict", __doc__, config_dir=True)
+    parser.add_argument("paths", nargs="+", metavar="PATH", help="a photo, or a folder of them")
+    parser.add_argument("--run", help="an id, the start of one, or latest")
+    add_model_options(parser)
+    parser.add_argument("--top", type=int, default=5, metavar="K", help="how many classes to list (5)")
+    parser.add_argument("--json", action="store_true", help="print a line of JSON for each photo")
+    parser.add_argument("--out", type=Path, metavar="DIR", help="write a picture for each photo here")
+    options = parser.read(arguments)
+    if options.top < 1:
+        parser.error("--top should be at least 1")
+    import torch
+
+    from tsr.data.photos import photo_files
+    from tsr.inference.recogniser import Recogniser
+
+    torch.set_num_threads(1)  # the other cores decode
+    recogniser = Recogniser(chosen_model(options).classifier, options.whole)
+    files, failed = list(photo_files(options.paths)), False
+    taken = {str(Path(file).resolve()).lower() for file in files} if options.out else set()
+    for file, photo in zip(files, recogniser.read(files), strict=True):
+        if isinstance(photo, InputError):
+            failed = True
+            if options.json:
+                print(json.dumps({"file": file, "error": str(photo)}))
+            else:
+                print(format_table([[f"error: {photo}"]]), file=sys.stderr)
+            continue
+        recognition = recogniser.recognise(photo, options.top)
+        print(json.dumps({"file": file, **recognition.to_dict()}) if options.json else _text(file, recognition))
+        if options.out:
+            _picture(_free_name(options.out, file, taken), file, photo, recognition)
+    return 2 if failed else 0
+
+
+def _text(file: str, recognition: "Recognition") -> str:
+    verdict = "unknown" if recognition.unknown else recognition.top[0].name
+    where = f"  (box {' '.join(map(str, recognition.box))})" if recognition.box else ""
+    rows = [["", f"{guess.probability:6.1%}", f"{guess.class_id:2}", guess.name] for guess in recognition.top]
+    return f"{format_table([[f'{file}: {verdict}{where}']])}\n{format_table(rows)}"
+
+
+def _free_name(folder: Path, file: str, taken: set[str]) -> Path:
+    """One that no photo has, and no other picture of this command."""
+    stem, number = Path(file).stem[:100], 1
+    while (key := str((path := folder / f"{stem}{f'-{number}' * (number > 1)}.tsr.png").resolve()).lower()) in taken:
+        number += 1
+    taken.add(key)
+    return path
+
+
+def _picture(path: Path, file: str, photo: "Photo", recognition: "Recognition") -> None:
+    from tsr.figures.photos import Card, cards
+    from tsr.figures.style import shorten, to_png
+
+    title = shorten(Path(file).name.encode(errors="replace").decode(), 80)
+    write_file(path, to_png(cards([Card(title, photo, recognition)])))

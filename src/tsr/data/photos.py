@@ -1,0 +1,75 @@
+"""Photos as people hand them over: files, folders, Pillow images and arrays."""
+
+import io
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import IO, NamedTuple
+
+import numpy as np
+from PIL import Image
+
+from tsr.data.images import is_image, open_image, to_rgb, unreadable, upright_size
+from tsr.data.tree import File, scan
+from tsr.errors import InputError
+
+Picture = str | os.PathLike[str] | bytes | File | Image.Image | np.ndarray
+
+
+class Photo(NamedTuple):
+    """Upright RGB pixels, which may be fewer than the `width` and `height` of the original."""
+
+    image: Image.Image
+    width: int
+    height: int
+
+
+def read_photo(picture: Picture, at_least: int) -> Photo:
+    """Shrinks a large one, down to `at_least` pixels on its shorter side."""
+    with ExitStack() as stack:
+        try:
+            if isinstance(picture, np.ndarray):
+                picture = _from_array(picture)
+            if isinstance(picture, Image.Image):
+                size, image = upright_size(picture), picture
+            else:
+                stream = io.BytesIO(picture) if isinstance(picture, bytes) else _open(picture)
+                image = open_image(stack.enter_context(stream))
+                size = upright_size(image)
+                image.draft("RGB", (at_least, at_least))
+            image = to_rgb(image)
+            return Photo(image.reduce(max(1, min(image.size) // at_least)), *size)
+        except Exception as error:  # decoders raise all kinds
+            name = os.fspath(picture) if isinstance(picture, str | os.PathLike) else "the image"
+            raise InputError(
+                f"cannot read {picture if isinstance(picture, File) else name}: {unreadable(error)}."
+            ) from error
+
+
+def photo_files(paths: Sequence[str]) -> Iterator[str]:
+    """Each file as it is named, and the images below each folder."""
+    for path in paths:
+        if not Path(path).is_dir():
+            yield path
+        else:
+            yield from [file.path for file in scan(Path(path)) if is_image(file) or _is_unsupported(file)] or [path]
+
+
+def _is_unsupported(file: File) -> bool:
+    """A photo that gets an error, where passing it over would hide that it was not looked at."""
+    return file.basename.endswith((".heic", ".heif", ".svg"))
+
+
+def _open(picture: str | os.PathLike[str] | File) -> IO[bytes]:
+    if isinstance(picture, File):
+        return picture.open()
+    if (path := Path(picture)).is_dir():
+        raise ValueError("it is a folder without images" if not any(map(is_image, scan(path))) else "it is a folder")
+    return path.open("rb")
+
+
+def _from_array(array: np.ndarray) -> Image.Image:
+    if array.dtype != np.uint8 or array.shape[2:] not in ((), (1,), (3,), (4,)) or array.ndim < 2 or not array.size:
+        raise ValueError(f"an array should be uint8, height × width × RGB, and this is {array.dtype} {array.shape}")
+    return Image.fromarray(array[..., 0] if array.shape[2:] == (1,) else array)

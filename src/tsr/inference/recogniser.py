@@ -1,0 +1,132 @@
+"""From a photo to its main sign: find it, cut it out, and classify it."""
+
+import math
+import os
+from collections import deque
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple, overload
+
+import numpy as np
+from PIL import Image
+
+from tsr.data.images import Box
+from tsr.data.photos import Photo, Picture, read_photo
+from tsr.errors import InputError
+from tsr.inference.classifier import Classifier
+from tsr.inference.finding import Candidate, extent, find_signs
+from tsr.models.finder import Finder
+from tsr.processes import usable_cores
+
+SHIPPED = Path(__file__).with_name("shipped") / "photos.safetensors"
+WHOLE = Candidate(Box(0, 0, 1, 1, 1, 1), 1.0)
+FOUND = 0.35  # the finder's score, below which it has seen no sign
+CLOSE_UP = 0.5  # the share of a photo's sides, above which the sign is framed well as it is
+
+
+class Guess(NamedTuple):
+    class_id: int
+    name: str
+    probability: float
+
+
+@dataclass(frozen=True, eq=False)
+class Recognition:
+    """`box` is x1, y1, x2, y2 in the upright photo, and `seen` the pixels that were classified."""
+
+    top: list[Guess]
+    box: tuple[int, int, int, int] | None
+    unknown: bool
+    probabilities: np.ndarray = field(repr=False)
+    seen: np.ndarray = field(repr=False)
+
+    def to_dict(self) -> dict[str, Any]:
+        top = [guess._replace(probability=round(guess.probability, 6))._asdict() for guess in self.top]
+        return {"top": top, "box": self.box and list(self.box), "unknown": self.unknown}
+
+
+def _pixels(box: Box, photo: Photo) -> tuple[int, int, int, int]:
+    """Rounded outwards, so that no box is empty."""
+    x1, y1, x2, y2 = box.x1 * photo.width, box.y1 * photo.height, box.x2 * photo.width, box.y2 * photo.height
+    return math.floor(x1), math.floor(y1), min(math.ceil(x2), photo.width), min(math.ceil(y2), photo.height)
+
+
+class Recogniser:
+    """A classifier without a finder of its own gets the shipped one. With `whole`, each photo is taken as it is."""
+
+    def __init__(self, classifier: Classifier, whole: bool = False) -> None:
+        self.classifier, self.class_names = classifier.eval(), classifier.class_names
+        self.finder: Finder | None = None if whole else classifier.finder or Classifier.from_file(SHIPPED).finder
+
+    @overload
+    def predict(self, pictures: Picture, top: int = 5) -> Recognition: ...  # type: ignore[overload-overlap]
+    @overload
+    def predict(self, pictures: Iterable[Picture], top: int = 5) -> list[Recognition]: ...
+    def predict(self, pictures: Any, top: int = 5) -> Recognition | list[Recognition]:
+        """For a path, a Pillow image, an RGB array or an encoded file's bytes, or for many of them."""
+        single = isinstance(pictures, str | os.PathLike | bytes | Image.Image) or getattr(pictures, "ndim", 4) < 4
+        results = []
+        for photo in self.read([pictures] if single else pictures):
+            if isinstance(photo, InputError):
+                raise photo
+            results.append(self.recognise(photo, top))
+        return results[0] if single else results
+
+    def read(self, pictures: Iterable[Picture]) -> Iterator[Photo | InputError]:
+        """Decode a few photos ahead, on all cores, with enough pixels for a sign of a sixth of the side."""
+        at_least, ahead = max(6 * self.classifier.blueprint.size, 288), min(usable_cores(), 8)
+
+        def attempt(picture: Picture) -> Photo | InputError:
+            try:
+                return read_photo(picture, at_least)
+            except InputError as error:
+                return error
+
+        with ThreadPoolExecutor(ahead) as pool:
+            waiting: deque[Future[Photo | InputError]] = deque()
+            for picture in pictures:
+                if isinstance(picture, Image.Image):  # it may be given twice, and loading it is not safe in threads
+                    picture.load()
+                waiting.append(pool.submit(attempt, picture))
+                if len(waiting) > 2 * ahead:
+                    yield waiting.popleft().result()
+            yield from (future.result() for future in waiting)
+
+    def recognise(self, photo: Photo, top: int = 5) -> Recognition:
+        if top < 1:
+            raise InputError(f"top is {top}, but should be at least 1.")
+        found = find_signs(self.finder, photo.image) if self.finder else [WHOLE]
+        candidates = [candidate for candidate in found if candidate.score >= FOUND] or [WHOLE]
+        views = np.stack([self._view(photo.image, candidate.box) for candidate in candidates])
+        outputs = self.classifier.probabilities(self.classifier.preprocessing(views), with_unknown=True)
+        known = outputs[:, : len(self.class_names)]
+        # The main sign is large, clearly a sign, and rather one that the model knows than the plate below it.
+        merits = [c.score * extent(c.box) * (0.4 + p.max()) for c, p in zip(candidates, known, strict=True)]
+        main = int(np.argmax(merits))
+        probabilities, box = known[main], candidates[main].box
+        best = probabilities.max()
+        if self.classifier.finder:  # it has learnt what no sign looks like, so it may overrule the finder
+            unknown = best < 1 - probabilities.sum() or (found[0].score < FOUND and best < 0.9)
+        else:
+            unknown = best < 0.5 or found[0].score < FOUND
+        order = np.argsort(-probabilities, kind="stable")[:top].tolist()
+        return Recognition(
+            top=[Guess(label, self.class_names[label], float(probabilities[label])) for label in order],
+            box=None if candidates[main] is WHOLE else _pixels(box, photo),
+            unknown=bool(unknown),
+            probabilities=probabilities,
+            seen=views[main],
+        )
+
+    def _view(self, image: Image.Image, box: Box) -> np.ndarray:
+        """The box, with the room around it that the classifier is used to."""
+        blueprint = self.classifier.blueprint
+        if blueprint.margin and min(box.x2 - box.x1, box.y2 - box.y1) > CLOSE_UP:
+            box = WHOLE.box
+        across, down = blueprint.margin * (box.x2 - box.x1), blueprint.margin * (box.y2 - box.y1)
+        x1, y1, x2, y2 = np.clip([box.x1 - across, box.y1 - down, box.x2 + across, box.y2 + down], 0, 1) * (
+            2 * image.size
+        )
+        return np.asarray(image.resize((blueprint.size,) * 2, Image.Resampling.BILINEAR, (x1, y1, x2, y2)))
