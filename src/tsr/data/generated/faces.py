@@ -3,7 +3,7 @@
 Both come in the same styles, so that a network can tell them apart by nothing but what they show.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache
 from random import Random
 
@@ -92,7 +92,9 @@ def _other_mandatory(anything: Mask, figure: Mask, random: Random) -> Pen:
     if kind < 0.2:
         return _numbered(pen, str(random.randrange(10, 130, 10)), WHITE, random)
     both_ways = (50, 86, 50, 52, 42, 42, 26, 42), (50, 52, 58, 42, 74, 42)
-    paths = random.choice([[(14, 50, 68, 50)], [(14, 50, 68, 50)], [(50, 14, 50, 68)], [U_TURN], both_ways])
+    paths: Sequence[tuple[int, ...]] = random.choice(
+        [[(14, 50, 68, 50)], [(14, 50, 68, 50)], [(50, 14, 50, 68)], [U_TURN], both_ways]
+    )
     mask = _maybe_mirrored(pictograms.arrows(random, *paths), random) if kind < 0.5 else anything()
     pen.stamp(mask, random.uniform(60, 76), random.uniform(60, 74), WHITE)
     return pen

@@ -42,7 +42,7 @@ def arrows(random: Random, *paths: tuple[int, ...]) -> Image.Image:
 def junction(random: Random) -> Image.Image:
     """Roads that cross, merge, narrow from both sides or climb, and fences."""
     pen, width = Pen(), random.uniform(8, 16)
-    figures = [
+    figures: list[list[tuple[int, ...]]] = [
         [(15, 15, 85, 85), (85, 15, 15, 85)],
         [(50, 10, 50, 90), (10, 50, 90, 50)],
         [(50, 30, 50, 90), (10, 30, 90, 30)],

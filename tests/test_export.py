@@ -1,0 +1,81 @@
+"""ONNX files and registered models, used as another program would use them."""
+
+import base64
+import json
+import os
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import albumentations as A
+import numpy as np
+import onnxruntime
+import psutil
+import pytest
+import requests
+import torch
+from cli import wait_until
+from test_photos import draw_sign, street
+from test_server import answers, free_port
+
+from tsr.inference.classifier import Classifier
+from tsr.transforms.arithmetic import as_arithmetic
+from tsr.transforms.colour import ToHSV
+from tsr.transforms.scaling import to_pixels
+
+IMAGES = np.random.default_rng(1).integers(0, 256, (64, 48, 48, 3), np.uint8)
+
+
+def opened(path):
+    session = onnxruntime.InferenceSession(path)
+    return session, session.get_modelmeta().custom_metadata_map
+
+
+def test_the_metadata_says_what_to_do_first(trained):
+    said = trained.tsr("export", "latest", "--out", "run.onnx").out
+    session, metadata = opened(trained.folder / "run.onnx")
+    assert metadata["first"] in said and "32×32" in said and json.loads(metadata["class_names"])[14] == "Stop"
+    transform = eval("A." + metadata["first"].partition("albumentations's ")[2].partition(";")[0])
+    images, classifier = IMAGES[:, :32, :32].copy(), Classifier.from_bytes(trained.newest.read("model.safetensors"))
+    (found,) = session.run(None, {"images": np.stack([transform(image=image)["image"] for image in images])})
+    assert found == pytest.approx(classifier.probabilities(classifier.preprocessing(images)), abs=1e-5)
+    assert str(Path(sys.prefix)).encode() not in (trained.folder / "run.onnx").read_bytes()
+    assert "should end in .onnx" in trained.refuses("export", "latest", "--out", "run.pt")
+
+
+def test_the_shipped_classifier_exports_with_its_unknown_class(empty):
+    empty.tsr("export", "--out", "shipped.onnx")
+    session, metadata = opened(empty.folder / "shipped.onnx")
+    stop = np.asarray(street(draw_sign(14), (0, 0, 640, 480)).resize((48, 48)))
+    (found,) = session.run(None, {"images": np.stack([stop, np.full_like(stop, 200)])})
+    assert [json.loads(metadata["class_names"])[label] for label in found.argmax(1)] == ["Stop", "unknown"]
+
+
+@pytest.mark.parametrize("transform", [ToHSV(), A.ToGray(1, "average", p=1), A.ToGray(3, "average", p=1)])
+def test_arithmetic_in_the_graph_equals_the_transform(transform):
+    expected = np.stack([np.atleast_3d(transform(image=image)["image"]) for image in IMAGES])
+    assert torch.equal(
+        as_arithmetic(transform)(to_pixels(torch.from_numpy(IMAGES))), to_pixels(torch.from_numpy(expected))
+    )
+
+
+def test_a_served_model_answers_as_predict_does(trained, tmp_path):
+    street(draw_sign(14)).save(trained.folder / "stop.jpg")
+    expected = json.loads(trained.tsr("predict", "stop.jpg", "--run", "latest", "--json").out)
+    trained.tsr("export", "latest", "--register", "my signs")
+    setting, *command = shlex.split(trained.tsr("export", "latest", "--register", "my signs").out.splitlines()[-1])
+    assert "models:/my signs/2" in command and trained.newest.record.status == "FINISHED"
+    port, path = free_port(), f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    environment = os.environ | dict([setting.split("=", 1)]) | {"PATH": path}
+    server = psutil.Popen([*command, "--port", str(port)], cwd=tmp_path, env=environment, stderr=subprocess.DEVNULL)
+    try:
+        wait_until(lambda: answers(port) or server.poll() is not None)
+        photo = base64.b64encode((trained.folder / "stop.jpg").read_bytes()).decode()
+        for request in ({"inputs": [photo, "stop.jpg"]}, {"dataframe_records": [{"image": photo}, {"image": ""}]}):
+            good, bad = requests.post(f"http://127.0.0.1:{port}/invocations", json=request).json()["predictions"]
+            assert (good["box"], good["unknown"], list(bad)) == (expected["box"], expected["unknown"], ["error"])
+            assert good["top"] == [pytest.approx(guess, abs=1e-5) for guess in expected["top"]]
+    finally:
+        for member in [*server.children(recursive=True), server]:
+            member.kill()
