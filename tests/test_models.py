@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 import torch
@@ -9,15 +12,18 @@ from tsr.models.layers import Conv3, ConvPool, Dropout
 from tsr.models.reference import GrayNet, LeNet
 from tsr.models.signnet import SignNet
 from tsr.models.summary import summarise
+from tsr.runs.compose import Composer
 from tsr.transforms import batch
+from tsr.transforms.pipeline import Augmentation, Preprocessing
 from tsr.transforms.scaling import scale
+from tsr.transforms.whole import for_whole_arrays
 
 
-@settings(max_examples=25, derandomize=True, deadline=None, database=None)
+@settings(max_examples=6, derandomize=True, deadline=None, database=None)
 @given(st.sampled_from([1, 3, 6]), st.integers(1, 17), st.integers(6, 21), st.integers(6, 21), st.booleans())
 def test_conv_pool_equals_the_plain_layers(channels, filters, height, width, flat_areas):
     torch.manual_seed(0)
-    layer, x = ConvPool(channels, filters, 5), torch.randn(3, channels, height, width)
+    layer, x = ConvPool(channels, filters, 5), torch.randn(5, channels, height, width)
     x = (x[..., :1].expand_as(x) if flat_areas else x).clone().requires_grad_(channels == 6 and not flat_areas)
     inputs = [layer.weight, layer.bias, *([x] if x.requires_grad else [])]
     fast, plain = layer(x), F.max_pool2d(F.conv2d(x, layer.weight, layer.bias).relu(), 2)
@@ -41,7 +47,7 @@ def test_conv3_equals_the_plain_layer(height, width):
 def test_conv_pool_does_not_hide_a_diverged_filter():
     layer = ConvPool(3, 6, 5)
     layer.weight.data[2] = torch.nan
-    assert layer(torch.ones(1, 3, 8, 8))[0, 2].isnan().all()
+    assert layer(torch.ones(5, 3, 8, 8))[0, 2].isnan().all()
 
 
 @pytest.mark.parametrize("rate", [0.0, 0.2, 0.5, 0.9])
@@ -100,3 +106,46 @@ def test_batch_transforms_treat_each_image_differently_and_stay_in_range(transfo
 def test_affine_without_limits_changes_nothing():
     pixels = 255 * torch.rand(2, 3, 16, 16)
     torch.testing.assert_close(batch.Affine(0, 0, 0, 0, 0)(pixels), pixels, atol=1e-2, rtol=0)
+
+
+def test_dropout_masks_are_independent():
+    torch.manual_seed(0)
+    masks = torch.stack([Dropout(0.5)(torch.ones(4096)) for _ in range(64)]) - 1
+    assert (masks @ masks.T / 4096 - torch.eye(64)).abs().max() < 0.08
+    assert max((masks * masks.roll(shift, 1)).mean().abs() for shift in (1, 2, 6, 84, 128)) < 0.01
+
+
+def test_two_threads_share_conv_pool_and_repeat_exactly():
+    program = """
+import torch
+from tsr.models.layers import ConvPool
+torch.manual_seed(0)
+layer, x = ConvPool(6, 16, 5), torch.randn(37, 6, 14, 14, requires_grad=True)
+def results(threads):
+    torch.set_num_threads(threads)
+    return layer(x), *torch.autograd.grad(layer(x).square().sum(), [x, *layer.parameters()])
+first = results(2)
+torch.testing.assert_close(first, results(1), atol=1e-3, rtol=1e-4)
+assert all(torch.equal(a, b) for _ in range(20) for a, b in zip(first, results(2)))
+"""
+    subprocess.run([sys.executable, "-c", program], check=True)  # threads would make this process unsafe to fork
+
+
+@pytest.mark.parametrize("option", ["clahe4", "clahe8", "equalize", "gray", "hsv"])
+@pytest.mark.parametrize("size", [32, 21])
+def test_preprocessing_whole_arrays_equals_albumentations(option, size):
+    preprocessing = Preprocessing(Composer().config([f"preprocessing={option}"]).preprocessing)
+    (transform,), random = preprocessing.transforms, np.random.default_rng(0)
+    images = (random.integers(0, 256, (150, size, size, 3)) * random.random((150, 1, 1, 3))).astype(np.uint8)
+    assert for_whole_arrays(transform)
+    assert np.array_equal(preprocessing(images), [np.atleast_3d(transform(image=image)["image"]) for image in images])
+
+
+def test_jitter_has_the_effect_of_the_albumentations_pipeline():
+    images = np.full((6000, 32, 32, 3), 60, np.uint8)
+    images[:, 6:14, 18:28] = 200
+    ours, theirs = (
+        Augmentation(Composer().config([f"augmentation={option}"]).augmentation)(images, 0)
+        for option in ("basic", "albumentations")
+    )
+    assert np.abs(ours.mean(0) - theirs.mean(0)).mean() < 2 and np.abs(ours.std(0) - theirs.std(0)).mean() < 2

@@ -22,7 +22,7 @@ SMALL_SIGNNET = "model=signnet model.widths=[8,8,16]"
 GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
 RECIPES = [
     "optimizer=adam augmentation=basic preprocessing=gray scheduler=cosine",
-    "optimizer=adamw scheduler=step scheduler.step_size=1 balance=rotate",
+    "optimizer=adamw augmentation=albumentations scheduler=step scheduler.step_size=1 balance=rotate",
     "optimizer=sgd scheduler=plateau scheduler.patience=0 trainer.keep=last",
     "optimizer=rmsprop model=gray_net data.val_share=0 trainer.memory_format=contiguous",
     "optimizer=muon preprocessing=hsv augmentation=batched trainer.label_smoothing=0.1",

@@ -14,8 +14,9 @@ class ConvPool(nn.Conv2d):
         super().__init__(channels, filters, kernel)
 
     def forward(self, x: Tensor) -> Tensor:
-        even = all((side - self.kernel_size[0]) % 2 for side in x.shape[2:])
-        if even and _plain_cpu(x):
+        # Wide layers suit the stock convolution, and classifying a few images does not repay loading the loops.
+        worthwhile = self.in_channels <= 16 and (torch.is_grad_enabled() or len(x) > 4)
+        if worthwhile and min(x.shape[2:]) > self.kernel_size[0] and _plain_cpu(x):
             from tsr.models.sparse import SparseConvPool  # most networks need no Numba
 
             return SparseConvPool.apply(x, self.weight, self.bias)
@@ -37,15 +38,16 @@ class Conv3(nn.Conv2d):
 
 
 class Dropout(nn.Dropout):
-    """Dropout that cuts four decisions from each 64-bit random word: on a CPU, drawing them is the main cost."""
+    """On a CPU, drawing the mask is the main cost."""
 
     def forward(self, x: Tensor) -> Tensor:
-        if not (self.training and self.p > 0 and x.is_cpu):
+        if not (self.training and 0 < self.p < 1 and x.is_cpu):
             return super().forward(x)
-        words = torch.empty((x.numel() + 3) // 4, dtype=torch.int64).random_(-(2**63), None)
-        draws = words.view(torch.int16)[: x.numel()].float()
-        mask = draws.sub_(round(self.p * 2**16) - 2**15 - 1).clamp_(0, 1).div_(1 - self.p).to(x.dtype)
-        return x * mask.as_strided(x.shape, torch.empty_like(x).stride())
+        from tsr.models.kernels import dropout_mask
+
+        mask = torch.empty_like(x, dtype=torch.float32)
+        dropout_mask(mask.as_strided([mask.numel()], [1]).numpy(), int(torch.randint(2**63 - 1, ())), self.p)
+        return x * mask.to(x.dtype)
 
 
 def _plain_cpu(x: Tensor) -> bool:

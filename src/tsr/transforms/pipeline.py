@@ -3,7 +3,7 @@
 import inspect
 import warnings
 from collections.abc import Iterable
-from functools import cache
+from functools import cache, reduce
 from typing import Any
 
 import cv2
@@ -13,6 +13,7 @@ from tsr.components import Kind, Spec, build, locate
 from tsr.errors import InputError, one_line, suggest
 
 cv2.setNumThreads(1)  # on images this small, OpenCV's threads cost more than they give
+CHUNK = 128  # images that stay in the processor's cache
 
 
 @cache
@@ -30,14 +31,9 @@ class Preprocessing:
         self.transforms = _build_section(section, "preprocessing", always=True)
 
     def __call__(self, images: np.ndarray) -> np.ndarray:
-        if not self.transforms:
-            return images
-        return _stack(map(self._one, images), len(images), "preprocessing")
-
-    def _one(self, image: np.ndarray) -> np.ndarray:
         for transform in self.transforms:
-            image = transform(image=image)["image"]
-        return image
+            images = _apply(transform, images)
+        return images
 
     def check(self, size: int) -> tuple[int, ...]:
         """Refuse a pipeline that is random, and return the shape of its images."""
@@ -64,6 +60,9 @@ class Augmentation:
         return bool(self.transforms)
 
     def __call__(self, images: np.ndarray, seed: int) -> np.ndarray:
+        if all(hasattr(transform, "on_batch") and transform.p == 1 for transform in self.transforms):
+            random = np.random.default_rng(seed)
+            return reduce(lambda images, transform: transform.on_batch(images, random), self.transforms, images)
         self.pipeline.set_random_seed(seed)  # global seeds do not reach Compose
         return _stack((self.pipeline(image=image)["image"] for image in images), len(images), "augmentation")
 
@@ -71,6 +70,14 @@ class Augmentation:
         shape = self(np.repeat(_probe(size), 24, axis=0), seed=0).shape[1:]
         if shape != (size, size, 3):
             raise InputError(f"'augmentation' must keep images {size}×{size}×3, but gives {'×'.join(map(str, shape))}.")
+
+
+def _apply(transform: Any, images: np.ndarray) -> np.ndarray:
+    from tsr.transforms.whole import for_whole_arrays
+
+    if images.shape[3] == 3 and (whole := for_whole_arrays(transform)):
+        return np.concatenate([whole(images[start : start + CHUNK]) for start in range(0, len(images), CHUNK)])
+    return _stack((transform(image=image)["image"] for image in images), len(images), "preprocessing")
 
 
 def _build_section(section: Spec, key: str, always: bool) -> list[Any]:

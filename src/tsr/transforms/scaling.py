@@ -1,5 +1,6 @@
 """From pixel values, 0 to 255, to a network's input."""
 
+import torch
 from torch import Tensor
 from torch.nn import functional as F
 
@@ -12,7 +13,7 @@ def to_pixels(images: Tensor) -> Tensor:
 def scale(pixels: Tensor, scaling: str) -> Tensor:
     match scaling:
         case "symmetric":
-            return (pixels - 128) / 128
+            return torch.add(pixels.new_full((), -1), pixels, alpha=1 / 128)  # in one pass
         case "unit":
             return pixels / 255
         case "standard":
