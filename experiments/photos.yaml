@@ -11,17 +11,17 @@ scaling: log
 data:
   size: 48
   crop: true
-  batch_size: 256
+  batch_size: 96
   val_share: 0.05
 model:
-  widths: [40, 80, 152]
+  widths: [24, 64, 128]
 augmentation:
   batch:
     affine: null  # the stage tilts the signs
 optimizer:
-  lr: 0.02
-  adam_lr: 0.005
+  lr: 0.025
+  adam_lr: 0.008
 trainer:
-  max_epochs: 40
+  max_epochs: 6
   keep: last
   label_smoothing: 0.1

@@ -19,7 +19,7 @@ class Stage(nn.Module):
 
     backgrounds: Tensor
 
-    def __init__(self, degrees: Amount = 24, shear: Amount = 0.3, scenes: Share = 0.5, smallest: Share = 0.11) -> None:
+    def __init__(self, degrees: Amount = 28, shear: Amount = 0.45, scenes: Share = 0.25, smallest: Share = 0.11) -> None:
         super().__init__()
         self.degrees, self.shear, self.share, self.smallest = degrees, shear, scenes, smallest
         self.weather = nn.Sequential(Blur(0.3), Colour(0.5, 0.15), Light(0.6, 0.5, 0.3))
@@ -28,20 +28,20 @@ class Stage(nn.Module):
     def close_ups(self, cutouts: Tensor) -> Tensor:
         """As a finder's box would show them: nearly filling the image. Some keep their own surroundings."""
         side = cutouts.shape[2]
-        margin = torch.where(_chance(cutouts, 0.1), _between(cutouts, 0.1, 0.5), _between(cutouts, -0.05, 0.14))
+        margin = torch.where(_chance(cutouts, 0.15), _between(cutouts, -0.2, 0.45), _between(cutouts, -0.05, 0.14))
         reach = (_between(cutouts, -0.06, 0.06, 2)).exp() / (1 + margin)
         signs, outline, _ = self._place(_polished(cutouts), _between(cutouts, -0.08, 0.08, 2), reach, side)
         behind = self._backgrounds(cutouts, side, zoom=(0.1, 0.7))
         pixels = torch.lerp(behind, signs, outline.maximum(_image(_chance(cutouts, 0.4))))
-        veil = _between(cutouts, 0, 0.35) * _chance(cutouts, 0.2)  # reflections and watermarks
-        return torch.lerp(pixels, behind.roll(1, 0), _image(veil))
+        reflection = _between(cutouts, 0, 0.35) * _chance(cutouts, 0.15)
+        return _watermarked(torch.lerp(pixels, behind.roll(1, 0), _image(reflection)))
 
     def scenes(self, cutouts: Tensor, side: int) -> tuple[Tensor, Tensor, Tensor]:
         """Pixels, the boxes (N, 2, 4) of up to two signs in each, and which of those boxes hold one."""
         cutouts = _polished(cutouts[: math.ceil(self.share * len(cutouts))])
         tight = _chance(cutouts, 0.3)
         any_size = _between(cutouts, math.log(self.smallest), math.log(0.8)).exp()
-        size = torch.where(tight, _between(cutouts, 0.55, 1.04), any_size)
+        size = torch.where(tight, _between(cutouts, 0.55, 1.2), any_size)
         lesser = (size * _between(cutouts, 0.3, 1)).clamp(self.smallest, 0.45)
         pixels = self._backgrounds(cutouts, side, zoom=(0.3, 1.1))
         # A dark sign stands in a dark place, more often than not.
@@ -60,7 +60,7 @@ class Stage(nn.Module):
         side = pixels.shape[2]
         squeeze = (_between(cutouts, -1, 1) ** 3 * 0.75).exp()
         reach = size * torch.cat([squeeze, 1 / squeeze], dim=1).clamp(max=1)
-        middle = _between(cutouts, -1, 1, 2) * (1.03 - reach).clamp(min=0.02)
+        middle = _between(cutouts, -1, 1, 2) * (1.03 - reach).abs().clamp(min=0.04)
         # Sampling skips pixels, so a sign that will be small is smoothed first.
         smooth = F.avg_pool2d(cutouts, 3, 1, 1, count_include_pad=False)
         cutouts = torch.lerp(cutouts, smooth, _image(cutouts.shape[2] / (size * side) - 1).clamp(0, 1))
@@ -113,6 +113,19 @@ def _polished(cutouts: Tensor) -> Tensor:
     vivid = torch.lerp(levelled.mean(1, keepdim=True), levelled, _image(_between(cutouts, 1, 2)))
     contrasted = (0.5 + (vivid - 0.45) * _image(_between(cutouts, 0.9, 1.5))).clamp(0, 1) * 255
     return torch.cat([torch.lerp(colours, contrasted, amount), cutouts[:, 3:]], dim=1)
+
+
+def _watermarked(pixels: Tensor) -> Tensor:
+    """Lay a faint band of letter-like strokes across some, as photo agencies do."""
+    side = pixels.shape[2]
+    places = torch.linspace(-1, 1, side, device=pixels.device)
+    line = _image(_between(pixels, -0.8, 0.8)) + _image(_between(pixels, -1, 1) ** 5) * places
+    band = (places[:, None] - line).abs() < _image(_between(pixels, 0.04, 0.2))
+    strokes = F.interpolate(torch.randn_like(pixels[:, :1, ::4, ::2]), (side, side), mode="bilinear")
+    strokes = (4 * strokes + _image(_between(pixels, -2, 3))).clamp(0, 1)
+    strength = _image(_between(pixels, 0.15, 0.6) * _chance(pixels, 0.2))
+    shade = pixels.amax((1, 2, 3), keepdim=True) * _image(_between(pixels, 0.4, 1.4)).clamp(max=1)
+    return torch.lerp(pixels, shade, band * strokes * strength)
 
 
 def _between(like: Tensor, low: float, high: float, count: int = 1) -> Tensor:
