@@ -1,13 +1,14 @@
 PYTHON ?= python3
 BIN := .venv/bin
+WITH_SLURM ?= $(or $(TSR_SHARED),../shared)/slurm/with-slurm
 
-.PHONY: setup demo test lint faults bench
+.PHONY: setup demo test test-cluster lint faults bench server-load
 
 setup: .venv/installed
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev,postgres,slurm]'
 	touch $@
 
 demo: setup
@@ -17,6 +18,10 @@ demo: setup
 
 test: setup
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+# As root, with the Debian packages that .ci/run installs.
+test-cluster: setup
+	$(WITH_SLURM) $(BIN)/pytest tests/test_cluster.py
 
 lint: setup
 	$(BIN)/ruff check .
@@ -29,3 +34,6 @@ faults: setup
 
 bench: setup
 	$(BIN)/python benchmarks/speed.py
+
+server-load: setup
+	$(WITH_SLURM) $(BIN)/python benchmarks/server_load.py

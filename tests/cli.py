@@ -56,10 +56,10 @@ def _main(arguments, folder, environment, out, err, before):
 
 
 class Project:
-    """A working directory."""
+    """A working directory, and the server that it logs to, if any."""
 
-    def __init__(self, folder):
-        self.folder = Path(folder)
+    def __init__(self, folder, server=None):
+        self.folder, self.server = Path(folder), server
 
     def start(self, *arguments, before="", **environment):
         environment = os.environ | {key: str(value) for key, value in environment.items()}
@@ -85,7 +85,7 @@ class Project:
 
     def runs(self):
         """The newest first, as they stand in the store."""
-        store = Store(str(self.folder / "mlruns"))
+        store = Store(self.server or str(self.folder / "mlruns"))
         return [Run(store.client, record) for record in store.search("")]
 
     @property
@@ -142,9 +142,12 @@ def add_moody_model(project):
                         os.kill(os.getpid(), signal.SIGSEGV)
                     if self.mood == "diverge":
                         x = x * float("nan")
-                    if self.mood == "hang":
+                    if self.mood in ("hang", "wait"):
                         Path(f"hanging-{os.getpid()}").touch()
-                        time.sleep(100)
+                        for _ in range(1000):
+                            time.sleep(0.1)
+                            if self.mood == "wait" and Path("behave").exists():
+                                break
                 return super().forward(x)
         """,
     )

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from tsr.cli.arguments import Parser
 from tsr.cli.tables import print_rows
+from tsr.errors import InputError, TsrError
 from tsr.files import write_files
 from tsr.tracking.record import SWEEP
 
@@ -25,7 +26,10 @@ def run(arguments: list[str]) -> int:
     trials, groups = collect(store, sweep.record)
     files = report_files(sweep.record, trials, groups)
     out = options.out or Path("reports", sweep.record.short_id)
-    write_files(out, files)
+    try:
+        write_files(out, files)
+    except TsrError as error:
+        raise InputError(f"{error} Name another folder with --out.") from error
     for name, content in files.items() if store.writable else ():
         sweep.save(f"report/{name}", content)
     if groups:

@@ -25,10 +25,12 @@ from omegaconf.errors import OmegaConfBaseException
 
 from tsr.components import trust
 from tsr.errors import InputError, one_line, suggest
+from tsr.extras import require_extra
 from tsr.runs.config import GROUPS, RunConfig, literal
 from tsr.runs.overrides import apply, key_of, normalise, parse
 
-RUNNERS = {"hydra/sweeper": ["grid", "optuna"], "hydra/launcher": ["local"]}
+SLURM = "submitit_slurm"
+RUNNERS = {"hydra/sweeper": ["grid", "optuna"], "hydra/launcher": ["local", SLURM]}
 ALL_GROUPS = (*GROUPS, "experiment", *RUNNERS)
 # The keys of `data` that belong to the run, and so outlast a change of source.
 RUN_DATA_KEYS = ("size", "batch_size", "val_share", "fold", "folds", "split_seed")
@@ -51,6 +53,7 @@ class Composer:
                 for path in folder.glob("*.yaml"):
                     ConfigStore.instance().store(path.stem, OmegaConf.load(path), "experiment", package="_global_")
         Plugins.instance()  # registers the config sources
+        _register_slurm()
         GlobalHydra.instance().clear()
         self.hydra = Hydra.create_main_hydra2("tsr", search_path)
         self._composed: dict[tuple[str, ...], DictConfig] = {}
@@ -97,10 +100,26 @@ class Composer:
         for group, known in RUNNERS.items():
             if chosen[group] not in known:
                 raise InputError(f"tsr cannot run {group}={chosen[group]}. {suggest(chosen[group], known)}")
+        if chosen["hydra/launcher"] == SLURM:
+            require_slurm()
         values["choices"] = {group: chosen.get(group) for group in (*GROUPS, "experiment")}
         values["hydra"] = {name: hydra[name] for name in ("sweeper", "launcher")}
         values["hydra"]["choices"] = {name: chosen[f"hydra/{name}"] for name in ("sweeper", "launcher")}
         return OmegaConf.create(values)
+
+
+def require_slurm() -> None:
+    require_extra("slurm", "submitit", "hydra_plugins.hydra_submitit_launcher")
+
+
+def _register_slurm() -> None:
+    """Without the extra the option still exists, so that choosing it can be answered with the install command."""
+    try:
+        from tsr.runs.slurm_settings import SlurmSettings
+    except ImportError:
+        ConfigStore.instance().store(SLURM, {}, "hydra/launcher")
+    else:
+        ConfigStore.instance().store(SLURM, SlurmSettings, "hydra/launcher")
 
 
 def finish(tree: DictConfig) -> RunConfig:

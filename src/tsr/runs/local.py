@@ -4,7 +4,7 @@ import gc
 import multiprocessing.connection
 import signal
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,13 +17,14 @@ from tsr.interrupts import uninterrupted
 from tsr.processes import become_worker, usable_cores, worker_context
 from tsr.runs.config import RunConfig
 from tsr.runs.datasets import load_splits
+from tsr.runs.launcher import Hopeless
+from tsr.runs.plan import Trial
 from tsr.runs.train import train
 from tsr.tracking.record import FAILED, KILLED
 from tsr.tracking.run import Run
 from tsr.tracking.store import Store
 from tsr.training.hardware import gpu_count
 
-Hopeless = Callable[[Sequence[float]], bool] | None
 WORKER_BYTES = 400 * 2**20
 
 
@@ -58,11 +59,18 @@ class LocalLauncher:
         return len(self.workers)
 
     @property
+    def has_room(self) -> bool:
+        return self.busy < self.slots
+
+    @property
     def progress(self) -> float:
-        """The work done by the running trials, in trials."""
         return sum(worker.progress.value for worker in self.workers.values())
 
-    def launch(self, run: Run, config: RunConfig, hopeless: Hopeless) -> None:
+    def adopt(self, run: Run) -> bool:
+        return False  # a worker ends with its parent
+
+    def launch(self, run: Run, trial: Trial, hopeless: Hopeless) -> None:
+        config = trial.config
         context = worker_context(may_fork=config.trainer.device == "cpu")
         slot = min(set(range(self.slots)) - self.workers.keys())
         progress = context.RawValue("d")
@@ -73,7 +81,6 @@ class LocalLauncher:
             self.workers[slot].process.start()
 
     def wait(self) -> list[Run]:
-        """The runs that end within a moment, with their true status."""
         multiprocessing.connection.wait([worker.process.sentinel for worker in self.workers.values()], timeout=0.25)
         ended = []
         for slot, worker in list(self.workers.items()):
@@ -90,6 +97,8 @@ class LocalLauncher:
             worker.process.join()
         for worker in self.workers.values():
             worker.run.end(KILLED, "interrupted")
+
+    close = stop
 
 
 def _verdict(code: int) -> tuple[str, str]:

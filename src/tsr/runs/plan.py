@@ -15,7 +15,7 @@ from pydantic import Field
 
 from tsr.components import Count, Share
 from tsr.errors import InputError, require_format
-from tsr.runs.compose import ALL_GROUPS, Composer, finish, resolved
+from tsr.runs.compose import ALL_GROUPS, SLURM, Composer, finish, resolved
 from tsr.runs.config import HARDWARE, CountOrAuto, RunConfig, Section, Seed, flatten
 from tsr.runs.overrides import key_of, normalise, parse, value_of
 from tsr.tracking.record import setting_text
@@ -72,6 +72,10 @@ class Plan(Section):
     def size(self) -> int:
         return self.search.n_trials if self.search else len(self.trials)
 
+    @property
+    def on_slurm(self) -> bool:
+        return self.launcher == SLURM
+
     def with_configs(self, configs: Sequence[RunConfig]) -> Self:
         trials = [trial.model_copy(update={"config": c}) for trial, c in zip(self.trials, configs, strict=True)]
         return self.model_copy(update={"trials": trials})
@@ -104,8 +108,10 @@ def make_plan(composer: Composer, arguments: Sequence[str], multirun: bool) -> P
         if not swept:
             raise InputError("a search needs -m and something to vary, such as 'optimizer.lr=interval(1e-4,1e-2)'.")
         grids = [{key: line for key, line in grid.items() if line not in space} for grid in grids]
-    LocalSettings.checked(hydra["launcher"], "hydra.launcher.")
-    trials = [trial for grid in grids for trial in _trials(composer, grid, swept)]
+    if launcher == SLURM and "hydra/launcher" in lines and not (multirun or swept):
+        raise InputError("a launcher runs only sweeps. Add -m, also for a single trial.")
+    settings = _launcher_settings(launcher, hydra["launcher"])
+    trials = [trial for grid in grids for trial in _trials(composer, grid, swept, linked=bool(search))]
     typed = " × ".join(key for key in swept if key in lines)
     name = ": ".join(filter(None, [str(value_of(experiments[0])) if len(experiments) == 1 else "", typed]))
     name = name or " × ".join(swept) or "sweep"
@@ -114,10 +120,18 @@ def make_plan(composer: Composer, arguments: Sequence[str], multirun: bool) -> P
         is_sweep=multirun or bool(swept),
         trials=trials,
         launcher=launcher,
-        launcher_settings=hydra["launcher"],
+        launcher_settings=settings,
         search=search,
         space=space,
     )
+
+
+def _launcher_settings(launcher: str, values: dict[str, Any]) -> dict[str, Any]:
+    if launcher != SLURM:
+        return LocalSettings.checked(values, "hydra.launcher.").model_dump()
+    from tsr.runs.slurm_settings import checked_settings
+
+    return checked_settings(values)
 
 
 def _with_params(composer: Composer, lines: dict[str, str]) -> dict[str, str]:
@@ -138,7 +152,7 @@ def _hydra_settings(composer: Composer, lines: dict[str, str]) -> dict[str, Any]
     return resolved(composer.tree(relevant).hydra)
 
 
-def _trials(composer: Composer, grid: dict[str, str], swept: list[str]) -> list[Trial]:
+def _trials(composer: Composer, grid: dict[str, str], swept: list[str], linked: bool) -> list[Trial]:
     axes = [_values(composer, line) for line in grid.values()]
     if (count := math.prod(map(len, axes))) > MAX_TRIALS:
         raise InputError(f"this sweep has {count:,} trials, and the limit is {MAX_TRIALS:,}. Split it, or search.")
@@ -146,7 +160,7 @@ def _trials(composer: Composer, grid: dict[str, str], swept: list[str]) -> list[
     for lines in itertools.product(*axes):
         differing = {key_of(line): value_of(line) for line in lines if key_of(line) in swept}
         tree = composer.tree(lines)
-        links = {key: value for key, value in flatten(OmegaConf.to_container(tree)) if is_link(value)}
+        links = {key: value for key, value in flatten(OmegaConf.to_container(tree)) if is_link(value)} if linked else {}
         trials.append(Trial(overrides=list(lines), swept=differing, config=finish(tree), links=links))
     return trials
 

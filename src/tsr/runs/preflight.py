@@ -2,7 +2,7 @@
 
 import json
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 
 import torch
@@ -11,8 +11,8 @@ from torch.optim.lr_scheduler import ReduceLROnPlateau
 from tsr.errors import InputError, TsrError, one_line
 from tsr.processes import usable_cores
 from tsr.runs.assemble import assemble
-from tsr.runs.config import RunConfig
-from tsr.runs.datasets import load_splits
+from tsr.runs.config import DataConfig, RunConfig
+from tsr.runs.datasets import find_data, load_splits
 from tsr.runs.finetune import load_model
 from tsr.runs.provenance import code, versions
 from tsr.signs import CLASS_NAMES
@@ -22,32 +22,42 @@ log = logging.getLogger(__name__)
 MAX_THREADS = 8  # networks of this size gain nothing from more
 
 
-def preflight(configs: Sequence[RunConfig], at_once: int = 1) -> list[RunConfig]:
-    """The configs, checked and complete, for `at_once` trials that share this machine."""
-    return choose_hardware(check(configs), at_once)
+def preflight(configs: Sequence[RunConfig]) -> list[RunConfig]:
+    """The configs, checked and complete, for runs that have this machine to themselves."""
+    return choose_hardware(check(configs), usable_cores())
 
 
 def check(configs: Sequence[RunConfig]) -> list[RunConfig]:
     """The configs, with the fingerprint of their data."""
     for config in configs:
         try_components(config)
-    fingerprints = {key: _check_data(config) for key, config in {_data_key(c): c for c in configs}.items()}
-    return [config.changed("data", fingerprint=fingerprints[_data_key(config)]) for config in configs]
+    return _with_data(configs, _check_data)
 
 
-def choose_hardware(configs: Sequence[RunConfig], at_once: int) -> list[RunConfig]:
+def refind_data(configs: Sequence[RunConfig]) -> list[RunConfig]:
+    """Saved configs, pointed at the data that they were saved with."""
+    return _with_data(configs, lambda config: find_data(config).data)
+
+
+def rule_out_bf16(configs: Sequence[RunConfig]) -> list[RunConfig]:
+    """The part of `auto` that no machine changes: if one network is too small for bf16, none of them uses it."""
+    if min(map(try_components, configs)) >= BF16_WORTHWHILE:
+        return list(configs)
+    return [c.changed("trainer", precision="fp32") if c.trainer.precision == "auto" else c for c in configs]
+
+
+def choose_hardware(configs: Sequence[RunConfig], cores: int) -> list[RunConfig]:
     """Replace each `auto`, with one choice for all the configs, so that a sweep's trials stay comparable."""
-    worthwhile = min(map(try_components, configs)) >= BF16_WORTHWHILE
     chosen = []
-    for config in configs:
+    for config in rule_out_bf16(configs):
         trainer = config.trainer
         device = trainer.device if trainer.device != "auto" else "cuda" if gpu_count() else "cpu"
         for key, value in _lacking(config.changed("trainer", device=device)).items():
             raise InputError(f"'trainer.{key}' is {value}, which this machine lacks. Use auto.")
         automatic = {
             "device": device,
-            "threads": min(max(1, usable_cores() // at_once), MAX_THREADS),
-            "precision": "bf16" if worthwhile and has_bf16(device) else "fp32",
+            "threads": min(max(1, cores), MAX_THREADS),
+            "precision": "bf16" if has_bf16(device) else "fp32",
             "memory_format": "channels_last",
         }
         values = {key: value for key, value in automatic.items() if getattr(trainer, key) == "auto"}
@@ -102,17 +112,23 @@ def _try(text: str) -> int:
     return sum(layer.multiply_adds for layer in classifier.layers())
 
 
-def _check_data(config: RunConfig) -> str:
+def _check_data(config: RunConfig) -> DataConfig:
     splits = load_splits(config.data)
     if (splits.train.class_counts > 0).sum() < 2:
         raise InputError(f"training needs at least two classes, and {config.data.root} has one.")
     sizes = ", ".join(f"{len(signs):,} {name}" for name, signs in splits.present().items())
     _say_once(logging.INFO, f"data: {len(splits.train.class_names)} classes; {sizes}")
-    return splits.fingerprint
+    return config.data.model_copy(update={"fingerprint": splits.fingerprint})
 
 
-def _data_key(config: RunConfig) -> str:
-    return config.data.model_dump_json(exclude={"batch_size", "fingerprint"})
+def _with_data(configs: Sequence[RunConfig], settle: Callable[[RunConfig], DataConfig]) -> list[RunConfig]:
+    """Replace each `data` section. Settling one reads its data, so configs that share data share the result."""
+    keys = [config.data.model_dump_json(exclude={"batch_size", "fingerprint"}) for config in configs]
+    settled = {key: settle(config) for key, config in dict(zip(keys, configs, strict=True)).items()}
+    return [
+        config.model_copy(update={"data": settled[key]}).changed("data", batch_size=config.data.batch_size)
+        for key, config in zip(keys, configs, strict=True)
+    ]
 
 
 def _lacking(config: RunConfig) -> dict[str, str]:

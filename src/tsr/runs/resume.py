@@ -7,8 +7,8 @@ from tsr.runs.artifacts import CONFIG, PLAN
 from tsr.runs.config import RunConfig
 from tsr.runs.datasets import find_data
 from tsr.runs.plan import Plan
-from tsr.runs.preflight import fit_to_machine, preflight, try_components
-from tsr.runs.sweep import Sweep
+from tsr.runs.preflight import fit_to_machine, preflight, refind_data, try_components
+from tsr.runs.sweep import Sweep, check_launcher
 from tsr.runs.train import train_here
 from tsr.tracking.record import FAILED, KILLED, RUNNING, RunRecord, Tag
 from tsr.tracking.run import Run
@@ -35,22 +35,18 @@ def resume_run(store: Store, run: Run, force: bool) -> RunRecord:
 
 def resume_sweep(store: Store, parent: Run, force: bool) -> Sweep:
     plan = Plan.from_json(_read_start(parent, PLAN))
-    if parent.record.is_done and sum(record.is_done for record in store.trials(parent.record)) == plan.size:
+    if parent.record.is_done and len(done := [r for r in store.trials(parent.record) if r.is_done]) == plan.size:
         log.info("it is FINISHED, so there is nothing to resume")
-        return Sweep(store, parent, plan)
-    configs = [fit_to_machine(trial.config) for trial in plan.trials]
+        return Sweep(store, parent, plan, done)
+    check_launcher(plan)
+    configs = [trial.config if plan.on_slurm else fit_to_machine(trial.config) for trial in plan.trials]
     for config in configs:
         try_components(config)
-    found = {key: find_data(config).data for key, config in {_data_key(c): c for c in configs}.items()}
-    plan = plan.with_configs([config.model_copy(update={"data": found[_data_key(config)]}) for config in configs])
+    plan = plan.with_configs(refind_data(configs))
     store.claim(parent, force)
-    sweep = Sweep(store, parent, plan, force)
+    sweep = Sweep(store, parent, plan, store.trials(parent.record), force)
     sweep.run()
     return sweep
-
-
-def _data_key(config: RunConfig) -> str:
-    return config.data.model_dump_json()
 
 
 def _read_start(run: Run, name: str) -> bytes:

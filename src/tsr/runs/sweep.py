@@ -8,13 +8,16 @@ from tsr.components import trusted_folders
 from tsr.errors import TsrError
 from tsr.inference.classifier import Classifier
 from tsr.interrupts import on_interrupt
+from tsr.processes import usable_cores
 from tsr.progress import Bar
-from tsr.runs.artifacts import MODEL, PLAN
+from tsr.runs.artifacts import CONFIG, MODEL, PLAN
+from tsr.runs.compose import require_slurm
 from tsr.runs.config import RunConfig
 from tsr.runs.datasets import load_splits
+from tsr.runs.launcher import Launcher
 from tsr.runs.local import LocalLauncher, most_at_once
 from tsr.runs.plan import Plan
-from tsr.runs.preflight import check, choose_hardware
+from tsr.runs.preflight import check, choose_hardware, fit_to_machine, rule_out_bf16
 from tsr.runs.search import Search
 from tsr.runs.train import is_synthetic, score, start_run
 from tsr.tracking.record import FAILED, FINISHED, SWEEP, RunRecord, Tag, ranked
@@ -27,22 +30,35 @@ log = logging.getLogger(__name__)
 
 def start_sweep(plan: Plan, command: str) -> "Sweep":
     """Check every trial, and only then create the sweep."""
+    check_launcher(plan)
     corners = [trial.config for trial in Search(plan, plan.search).corners()] if plan.search else []
     configs = check([*(trial.config for trial in plan.trials), *corners])
-    configs = choose_hardware(configs, most_at_once(configs, plan.size, plan.launcher_settings["n_jobs"]))
+    if plan.on_slurm:  # the rest is chosen on the node that trains
+        configs = rule_out_bf16(configs)
+    else:
+        at_once = most_at_once(configs, plan.size, plan.launcher_settings["n_jobs"])
+        configs = choose_hardware(configs, usable_cores() // at_once)
     plan = plan.with_configs(configs[: len(plan.trials)])
     store = open_store(create=True)
     synthetic = all(map(is_synthetic, configs))
     tags = {Tag.COMMAND: command} | ({Tag.SYNTHETIC: "true"} if synthetic else {})
     parent = store.create(plan.name + " (synthetic)" * synthetic, SWEEP, tags, {PLAN: plan.to_json()})
     log.info("sweep %s: %s", parent.id, parent.record.name)
-    return Sweep(store, parent, plan)
+    return Sweep(store, parent, plan, [])
+
+
+def check_launcher(plan: Plan) -> None:
+    if plan.on_slurm:
+        require_slurm()
+        from tsr.runs.slurm import check_cluster
+
+        check_cluster(plan.launcher_settings)
 
 
 class Sweep:
-    def __init__(self, store: Store, parent: Run, plan: Plan, force: bool = False) -> None:
+    def __init__(self, store: Store, parent: Run, plan: Plan, trials: list[RunRecord], force: bool = False) -> None:
         self.store, self.parent, self.plan, self.force = store, parent, plan, force
-        self.records = {record.trial: record for record in store.trials(parent.record)}
+        self.records = {record.trial: record for record in trials}
         self.search = Search(plan, plan.search, len(self.records)) if plan.search else None
 
     @property
@@ -56,23 +72,42 @@ class Sweep:
     def run(self) -> RunRecord:
         """Run the trials that are not done, and close the parent."""
         with self.parent.truthful():
+            launcher = self._launcher()
+            adopted = self._adopt(launcher)
             done = {number for number, record in self.records.items() if record.is_done}
             for number in done:
                 self._learn_from(Run(self.store.client, self.records[number]))
-            if waiting := [number for number in range(self.plan.size) if number not in done]:
-                self._run_trials(waiting)
+            if len(done) < self.plan.size:
+                self._run_trials(launcher, sorted(set(range(self.plan.size)) - done - adopted))
             self._close()
         return self.parent.record
 
-    def _run_trials(self, waiting: list[int]) -> None:
-        slots = most_at_once(self.configs, len(waiting), self.plan.launcher_settings["n_jobs"])
-        log.info("%d of %d trials to run, %d at once", len(waiting), self.plan.size, slots)
-        launcher = LocalLauncher(self.store.uri, slots)
-        size, ended = self.plan.size, self.plan.size - len(waiting)
+    def _launcher(self) -> Launcher:
+        if self.plan.on_slurm:
+            from tsr.runs.slurm import SlurmLauncher
+
+            return SlurmLauncher(self.plan)
+        left = self.plan.size - sum(record.is_done for record in self.records.values())
+        return LocalLauncher(self.store.uri, most_at_once(self.configs, left, self.plan.launcher_settings["n_jobs"]))
+
+    def _adopt(self, launcher: Launcher) -> set[int]:
+        """The trials that are still under way. The other open ones may have finished since they were listed."""
+        adopted = set()
+        for run in [Run(self.store.client, record) for record in self.records.values() if record.is_open]:
+            if launcher.adopt(run):
+                adopted.add(run.record.trial)
+            else:
+                self.records[run.record.trial] = run.refresh()
+        return adopted
+
+    def _run_trials(self, launcher: Launcher, waiting: list[int]) -> None:
+        size, ended = self.plan.size, self.plan.size - len(waiting) - launcher.busy
+        under_way = f"; {launcher.busy} of them under way already" if launcher.busy else ""
+        log.info("%d of %d trials to run, %d at once%s", size - ended, size, launcher.slots, under_way)
         try:
             with on_interrupt(launcher.stop), Bar("sweep", size, ended) as bar:
                 while waiting or launcher.busy:
-                    while waiting and launcher.busy < launcher.slots:
+                    while waiting and launcher.has_room:
                         self._launch(launcher, waiting.pop(0))
                     for run in launcher.wait():
                         ended += 1
@@ -81,15 +116,16 @@ class Sweep:
                     bar.update(ended + launcher.progress, f"{ended} of {size} trials")
         finally:
             with suppress(TsrError):
-                launcher.stop()
+                launcher.close()
 
-    def _launch(self, launcher: LocalLauncher, number: int) -> None:
+    def _launch(self, launcher: Launcher, number: int) -> None:
         record = self.records.get(number)
         tags: dict[Tag, object] = {Tag.TRIAL: number}
         if self.search:
             drawn = json.loads(record.tags[Tag.DRAWN]) if record else self.search.draw(number)
             trial, tags[Tag.DRAWN] = self.search.trial(drawn), json.dumps(drawn)
             config = trial.config.changed("data", fingerprint=load_splits(trial.config.data).fingerprint)
+            trial = trial.model_copy(update={"config": config})
         else:
             trial = self.plan.trials[number]
             config = trial.config
@@ -100,7 +136,7 @@ class Sweep:
         else:
             run = start_run(self.store, config, trial.name or f"trial {number}", tags, self.parent)
         with run.truthful():
-            launcher.launch(run, config, self.search.pruner(config.trainer.max_epochs) if self.search else None)
+            launcher.launch(run, trial, self.search.pruner(config.trainer.max_epochs) if self.search else None)
 
     def _learn_from(self, run: Run) -> None:
         self.records[run.record.trial] = run.record
@@ -121,8 +157,9 @@ class Sweep:
     def _test(self, search: Search, best: Run) -> None:
         config = search.trial(json.loads(best.record.tags[Tag.DRAWN])).config
         if test := load_splits(config.data).test:
-            set_up_process(config.trainer.device, int(config.trainer.threads))
-            classifier = Classifier.from_bytes(best.read(MODEL)).to(config.trainer.device)
+            trainer = fit_to_machine(RunConfig.from_yaml(best.read(CONFIG), CONFIG)).trainer
+            set_up_process(trainer.device, int(trainer.threads))
+            classifier = Classifier.from_bytes(best.read(MODEL)).to(trainer.device)
             best.log_once(score(best, classifier, {"test": test}))
             self.records[best.record.trial] = best.refresh()
 

@@ -10,7 +10,7 @@ from mlflow.exceptions import MlflowException
 from requests import RequestException
 from sqlalchemy.exc import SQLAlchemyError
 
-from tsr.errors import TsrError
+from tsr.errors import InputError, TsrError
 from tsr.interrupts import uninterrupted
 from tsr.tracking.record import KILLED, PRUNED, RunRecord, Tag
 
@@ -25,12 +25,15 @@ def store_call() -> Iterator[None]:
         try:
             yield
         except (MlflowException, SQLAlchemyError, sqlite3.Error, RequestException) as error:
+            if getattr(error, "error_code", "") in ("UNAUTHENTICATED", "PERMISSION_DENIED"):
+                raise InputError("the MLflow server denies access. Check the login in MLFLOW_TRACKING_URI.") from None
             cause = without_passwords(str(error)).strip().partition("\n")[0]
             raise StoreError(f"the MLflow store failed: {cause[:300]}") from None
 
 
 def without_passwords(text: str) -> str:
-    return re.sub(r"(\w://[^/\s:@]*):[^/\s]*@", r"\1:***@", text)
+    text = re.sub(r"(\w://[^/\s:]*):\S*@", r"\1:***@", text)
+    return re.sub(r"([?&]password=)[^&\s]*", r"\1***", text)
 
 
 def to_record(run: Run) -> RunRecord:

@@ -1,6 +1,7 @@
 """A store on this machine: a SQLite file, with the artifacts beside it."""
 
 import os
+import re
 import sqlite3
 from contextlib import closing
 from pathlib import Path
@@ -8,6 +9,8 @@ from pathlib import Path
 from mlflow import MlflowClient
 from mlflow.utils.file_utils import local_file_uri_to_path
 from sqlalchemy import URL, make_url
+
+from tsr.tracking.server import EXAMPLES, bad_uri
 
 DATABASE = "mlflow.db"
 HOME_TAG = "tsr.home"
@@ -25,12 +28,14 @@ def local_database(uri: str | None) -> Path | None:
     """The SQLite file that a tracking URI means, or None for a server. A folder means the file in it."""
     if not uri:
         return Path("mlruns", DATABASE).resolve()
-    if uri.startswith("sqlite:"):
+    if uri.startswith("sqlite:///"):
         return Path(make_url(uri).database or DATABASE).resolve()
     if uri.startswith("file:"):
         return (path_of(uri) / DATABASE).resolve()
-    if "://" in uri or uri == "databricks":
+    if re.match(r"(https?|databricks|(postgresql|mysql|mssql)(\+\w+)?)://|databricks$", uri):
         return None
+    if ":" in uri and not Path(uri).drive and not Path(uri).expanduser().exists():
+        raise bad_uri(uri, f"is neither a folder nor an address that MLflow knows. {EXAMPLES}")
     path = Path(uri).expanduser().resolve()
     return path if path.suffix == ".db" else path / DATABASE
 

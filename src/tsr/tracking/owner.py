@@ -3,10 +3,14 @@
 import hashlib
 import json
 import socket
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import psutil
+
+from tsr.tracking.jobs import Job, SlurmError, Ticket, known_jobs, this_queue
 
 
 def this_process() -> str:
@@ -15,9 +19,39 @@ def this_process() -> str:
     return json.dumps(owner)
 
 
-def is_alive(owner: str) -> bool | None:
+def job_owner(ticket: Ticket, submitting: bool = False) -> str:
+    """A Slurm job. Until that starts, the process that is `submitting` it shares the run."""
+    return json.dumps((json.loads(this_process()) if submitting else {}) | {"queue": this_queue(), "ticket": ticket})
+
+
+def ticket_of(owner: str) -> Ticket | None:
+    known = json.loads(owner or "{}")
+    return Ticket(*known["ticket"]) if "ticket" in known else None
+
+
+def is_alive(owner: str, jobs: Callable[[], dict[Ticket, Job]] = known_jobs) -> bool | None:
     """None where this machine cannot tell."""
     known = json.loads(owner or "{}")
+    if not (ticket := ticket_of(owner)):
+        return _process_is_alive(known)
+    submitter = "pid" in known and _process_is_alive(known)  # first: once that is dead, the queue cannot grow
+    try:
+        if known["queue"] != this_queue():
+            return None
+        job = jobs().get(ticket)
+    except SlurmError:
+        return None
+    return not job.is_over if job else submitter
+
+
+def describe_owner(owner: str) -> str:
+    if ticket := ticket_of(owner):
+        return f"Slurm job {ticket.name}[{ticket.place}]"
+    known = json.loads(owner or "{}")
+    return f"process {known.get('pid')} on {known.get('host')}"
+
+
+def _process_is_alive(known: dict[str, Any]) -> bool | None:
     if known.get("machine") != _machine():
         return None
     try:
@@ -27,11 +61,6 @@ def is_alive(owner: str) -> bool | None:
         return False
     except psutil.AccessDenied:
         return None
-
-
-def describe_owner(owner: str) -> str:
-    known = json.loads(owner or "{}")
-    return f"process {known.get('pid')} on {known.get('host')}"
 
 
 def _born(process: psutil.Process) -> float:

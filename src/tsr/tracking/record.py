@@ -16,6 +16,7 @@ class Tag(StrEnum):
     BEST = "tsr.best_trial"
     COMMAND = "tsr.command"
     OWNER = "tsr.owner"
+    JOB = "tsr.slurm_job"
     CAUSE = "tsr.cause"
     PRUNED = "tsr.pruned"
     SYNTHETIC = "tsr.synthetic"

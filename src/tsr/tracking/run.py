@@ -5,6 +5,7 @@ import time
 import traceback
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
+from functools import cached_property
 from pathlib import Path, PurePosixPath
 
 from mlflow import MlflowClient
@@ -127,6 +128,6 @@ class Run:
                 self.save("traceback.txt", without_passwords(traceback.format_exc()))
             raise
 
-    @property
+    @cached_property
     def _remote(self) -> ArtifactRepository:
         return get_artifact_repository(self.record.artifact_uri, tracking_uri=self.client.tracking_uri)

@@ -4,51 +4,52 @@ import itertools
 import logging
 import os
 import re
+import shlex
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext, suppress
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 
-import requests
 from filelock import FileLock
 from mlflow import MlflowClient
+from mlflow.entities import ViewType
 from mlflow.exceptions import MlflowException
 
 from tsr.errors import InputError, require_format
 from tsr.interrupts import always_on_interrupt
 from tsr.tracking.client import store_call, to_record, without_passwords
+from tsr.tracking.jobs import known_jobs
 from tsr.tracking.local import HOME_TAG, create_database, follow_move, local_database, sqlite_uri
 from tsr.tracking.owner import describe_owner, is_alive, this_process
-from tsr.tracking.record import FINISHED, FORMAT, KILLED, RUNNING, SWEEP, TRAINING, RunRecord, Tag
+from tsr.tracking.record import FAILED, FINISHED, FORMAT, KILLED, RUNNING, SWEEP, TRAINING, RunRecord, Tag
 from tsr.tracking.run import Run
+from tsr.tracking.server import address, require_answer
 
 log = logging.getLogger(__name__)
+OPEN = " AND ".join(f"attributes.status != '{status}'" for status in (FINISHED, FAILED, KILLED))
+_opened: set[str] = set()  # a server that this process has used before is waited for
 
 
 def open_store(create: bool = False) -> "Store":
     """The store that MLFLOW_TRACKING_URI names, or else ./mlruns, with the runs of dead processes marked."""
-    store = Store(os.environ.get("MLFLOW_TRACKING_URI"), create)
-    if store.uri.startswith("http"):
-        try:  # MLflow would retry for minutes
-            requests.head(store.uri, timeout=10)
-        except requests.exceptions.SSLError:
-            pass  # the server is there, and MLflow has its own certificate settings
-        except requests.RequestException as error:
-            raise InputError(f"MLFLOW_TRACKING_URI is {store.name}, which does not answer.") from error
+    store = Store(os.environ.get("MLFLOW_TRACKING_URI"), create, probe=True)
     store.mark_dead_runs()
     return store
 
 
 class Store:
-    def __init__(self, uri: str | None, create: bool = False) -> None:
+    def __init__(self, uri: str | None, create: bool = False, probe: bool = False) -> None:
         self.database = local_database(uri)
-        self.uri = sqlite_uri(self.database) if self.database else str(uri)
+        self.uri = sqlite_uri(self.database) if self.database else address(str(uri))
         self.name = str(self.database or without_passwords(self.uri))
         self.writable = True
         if self.database:
             self._prepare(self.database, create)
+        elif probe and self.uri not in _opened:
+            require_answer(self.uri)
         with store_call():
             self.client = MlflowClient(self.uri)
+        _opened.add(self.uri)
 
     def _prepare(self, database: Path, create: bool) -> None:
         if not (create or database.exists()):
@@ -56,22 +57,28 @@ class Store:
         with suppress(OSError):
             database.parent.mkdir(parents=True, exist_ok=True)
         self.writable = database.parent.is_dir() and os.access(database.parent, os.W_OK)
-        if create and not self.writable:
-            raise InputError(f"cannot write to {database.parent}. Work in another folder, or set MLFLOW_TRACKING_URI.")
+        if create:
+            self._require_writable()
         if self.writable:
             with self.lock(), store_call():
                 if not database.exists():
                     create_database(database)
                 follow_move(database)
 
+    def _require_writable(self) -> None:
+        if self.database and not self.writable:
+            folder = self.database.parent
+            raise InputError(f"cannot write to {folder}. Work in another folder, or set MLFLOW_TRACKING_URI.")
+
     def lock(self) -> AbstractContextManager[object]:
         """Keeps other tsr commands out of a local store while one reads and then writes."""
         return FileLock(self.database.with_suffix(".lock")) if self.database else nullcontext()
 
     def mark_dead_runs(self) -> None:
-        for record in self.search(f"attributes.status = '{RUNNING}'") if self.writable else []:
+        jobs = cache(known_jobs)
+        for record in self.search(OPEN) if self.writable else []:
             owner = record.tags.get(Tag.OWNER, "")
-            if is_alive(owner) is False:
+            if is_alive(owner, jobs) is False:
                 with self.lock():
                     run = self.run(record.id)  # it may have ended, or been resumed, since the search
                     if run.record.tags[Tag.OWNER] == owner:
@@ -92,6 +99,7 @@ class Store:
 
     def claim(self, run: Run, force: bool = False) -> None:
         """Take an interrupted run over. `force` vouches that its owner on another machine is gone."""
+        self._require_writable()
         with self.lock():
             owner = run.refresh().tags.get(Tag.OWNER, "")
             alive = is_alive(owner) if run.record.is_open else False
@@ -155,24 +163,47 @@ class Store:
         return [record for record in records if Tag.KIND in record.tags]
 
     def trainings(self) -> list[RunRecord]:
-        return self.search(f"tags.`{Tag.KIND}` = '{TRAINING}'")
+        condition = f"tags.`{Tag.KIND}` = '{TRAINING}'"
+        if not (records := self.search(condition)):
+            self._refuse_deleted(condition)
+        return records
 
     def trials(self, sweep: RunRecord) -> list[RunRecord]:
-        return sorted(self.search(f"tags.`{Tag.PARENT}` = '{sweep.id}'"), key=lambda record: record.trial)
+        """A request that is repeated after its answer was lost creates a trial twice. Then the newer one counts."""
+        newest = {record.trial: record for record in reversed(self.search(f"tags.`{Tag.PARENT}` = '{sweep.id}'"))}
+        return [newest[number] for number in sorted(newest)]
+
+    @store_call()
+    def _refuse_deleted(self, condition: str) -> None:
+        """Say so if what was not found has been deleted."""
+        for experiment in self.client.search_experiments(ViewType.ALL):
+            for run in self.client.search_runs([experiment.experiment_id], condition, ViewType.DELETED_ONLY, 1):
+                what, command = f"run {run.info.run_id[:8]}", f"runs restore --run-id {run.info.run_id}"
+                if experiment.lifecycle_stage != "active":
+                    what = f"the experiment '{experiment.name}', with {what},"
+                    command = f"experiments restore --experiment-id {experiment.experiment_id}"
+                where = shlex.quote(without_passwords(self.uri))
+                raise InputError(f"{what} was deleted. To restore it: MLFLOW_TRACKING_URI={where} mlflow {command}")
 
     def find(self, reference: str, kind: str | None, latest: Callable[[], list[RunRecord]] | None = None) -> Run:
         """The run that an id, a prefix of one, or `latest` means."""
         if reference == "latest":
             finished = f" AND attributes.status = '{FINISHED}'" if kind == TRAINING else ""
-            found = latest() if latest else self.search(f"tags.`{Tag.KIND}` = '{kind}'{finished}", limit=1)
+            condition = f"tags.`{Tag.KIND}` = '{kind}'{finished}" if kind else f"attributes.status != '{FINISHED}'"
+            found = latest() if latest else self.search(condition, limit=1)
             if not found:
+                self._refuse_deleted(condition)
                 what = {TRAINING: "finished training run", SWEEP: "sweep", None: "unfinished run or sweep"}[kind]
                 raise InputError(f"there is no {what} in {self.name}.")
         else:
-            is_id = re.fullmatch("[0-9a-f]{1,32}", reference.lower())
-            found = self.search(f"attributes.run_id LIKE '{reference.lower()}%'", limit=5) if is_id else []
-            if not found:
-                raise InputError(f"there is no run '{reference}' in {self.name}. tsr runs lists those that it has.")
+            if not re.fullmatch("[0-9a-f]{1,32}", reference.lower()):
+                raise InputError(f"there is no run '{reference}': give an id that tsr runs lists, or latest.")
+            condition = f"attributes.run_id LIKE '{reference.lower()}%'"
+            if not (found := self.search(condition, limit=5)):
+                self._refuse_deleted(condition)
+                raise InputError(
+                    f"there is no run '{reference}' in {self.name}. If it is in another store, set MLFLOW_TRACKING_URI."
+                )
             if len(found) > 1:
                 raise InputError(f"'{reference}' fits several runs: {', '.join(record.id[:12] for record in found)}.")
         record = found[0]

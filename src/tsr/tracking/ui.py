@@ -16,7 +16,7 @@ import psutil
 
 from tsr.errors import InputError, TsrError
 from tsr.interrupts import on_interrupt
-from tsr.tracking.client import store_call
+from tsr.tracking.client import store_call, without_passwords
 from tsr.tracking.record import SCORES, SWEEP, Tag
 from tsr.tracking.store import Store
 
@@ -51,8 +51,9 @@ def serve(store: Store, port: int | None) -> Iterator[tuple[str, "subprocess.Pop
     """Yield the server's address and process once it answers."""
     port = _free_port(port)
     command = [sys.executable, "-m", "mlflow", "server", "--host", HOST, "--port", str(port), "--workers", "1"]
-    command += ["--backend-store-uri", store.uri, "--no-serve-artifacts"]
-    environment = os.environ | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
+    command += ["--no-serve-artifacts"]
+    # Other users can read a command line, and the URI may hold a password.
+    environment = os.environ | {"MLFLOW_BACKEND_STORE_URI": store.uri, "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
     with tempfile.TemporaryFile() as output:
         server = subprocess.Popen(command, env=environment, stdout=output, stderr=output)
         try:
@@ -60,7 +61,8 @@ def serve(store: Store, port: int | None) -> Iterator[tuple[str, "subprocess.Pop
                 while not _answers(port):
                     if server.poll() is not None:
                         output.seek(0)
-                        raise TsrError(f"the MLflow server did not start: {output.read().decode()[-300:].strip()}")
+                        cause = without_passwords(output.read().decode())[-300:].strip()
+                        raise TsrError(f"the MLflow server did not start: {cause}")
                     time.sleep(0.1)
                 yield f"http://{HOST}:{port}", server
         finally:
