@@ -2,8 +2,10 @@
 
 import re
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
+from typing import Any, TypeVar, cast
 
 from mlflow.entities import Run
 from mlflow.exceptions import MlflowException
@@ -13,6 +15,8 @@ from sqlalchemy.exc import SQLAlchemyError
 from tsr.errors import InputError, TsrError
 from tsr.interrupts import uninterrupted
 from tsr.tracking.record import KILLED, PRUNED, RunRecord, Tag
+
+T = TypeVar("T")
 
 
 class StoreError(TsrError):
@@ -29,6 +33,29 @@ def store_call() -> Iterator[None]:
                 raise InputError("the MLflow server denies access. Check the login in MLFLOW_TRACKING_URI.") from None
             cause = without_passwords(str(error)).strip().partition("\n")[0]
             raise StoreError(f"the MLflow store failed: {cause[:300]}") from None
+
+
+class _Repeating:
+    def __init__(self, target: object) -> None:
+        self._target = target
+
+    def __getattr__(self, name: str) -> Any:
+        member = getattr(self._target, name)
+        return partial(self._call, member) if callable(member) else member
+
+    @staticmethod
+    def _call(method: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+        try:
+            return method(*arguments, **options)
+        except (MlflowException, RequestException) as error:
+            if "Connection broken" not in str(error):  # MLflow keeps only the text of the cause
+                raise
+        return method(*arguments, **options)
+
+
+def repeating(target: T) -> T:
+    """MLflow waits for an absent server, but fails if one goes away in mid-answer. This makes such a call again."""
+    return cast(T, _Repeating(target))
 
 
 def without_passwords(text: str) -> str:

@@ -16,7 +16,7 @@ from mlflow.utils.validation import MAX_PARAM_VAL_LENGTH
 
 from tsr.errors import InputError, TsrError, one_line
 from tsr.files import write_file
-from tsr.tracking.client import store_call, to_record, without_passwords
+from tsr.tracking.client import repeating, store_call, to_record, without_passwords
 from tsr.tracking.local import path_of
 from tsr.tracking.record import FAILED, KILLED, RUNNING, RunRecord, Tag
 
@@ -130,4 +130,4 @@ class Run:
 
     @cached_property
     def _remote(self) -> ArtifactRepository:
-        return get_artifact_repository(self.record.artifact_uri, tracking_uri=self.client.tracking_uri)
+        return repeating(get_artifact_repository(self.record.artifact_uri, tracking_uri=self.client.tracking_uri))

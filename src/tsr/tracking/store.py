@@ -17,7 +17,7 @@ from mlflow.exceptions import MlflowException
 
 from tsr.errors import InputError, require_format
 from tsr.interrupts import always_on_interrupt
-from tsr.tracking.client import store_call, to_record, without_passwords
+from tsr.tracking.client import repeating, store_call, to_record, without_passwords
 from tsr.tracking.jobs import known_jobs
 from tsr.tracking.local import HOME_TAG, create_database, follow_move, local_database, sqlite_uri
 from tsr.tracking.owner import describe_owner, is_alive, this_process
@@ -48,7 +48,7 @@ class Store:
         elif probe and self.uri not in _opened:
             require_answer(self.uri)
         with store_call():
-            self.client = MlflowClient(self.uri)
+            self.client = repeating(MlflowClient(self.uri))
         _opened.add(self.uri)
 
     def _prepare(self, database: Path, create: bool) -> None:
