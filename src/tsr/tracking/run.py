@@ -5,6 +5,7 @@ import time
 import traceback
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
+from functools import cached_property
 from pathlib import Path, PurePosixPath
 
 from mlflow import MlflowClient
@@ -15,7 +16,7 @@ from mlflow.utils.validation import MAX_PARAM_VAL_LENGTH
 
 from tsr.errors import InputError, TsrError, one_line
 from tsr.files import write_file
-from tsr.tracking.client import store_call, to_record, without_passwords
+from tsr.tracking.client import repeating, store_call, to_record, without_passwords
 from tsr.tracking.local import path_of
 from tsr.tracking.record import FAILED, KILLED, RUNNING, RunRecord, Tag
 
@@ -127,6 +128,6 @@ class Run:
                 self.save("traceback.txt", without_passwords(traceback.format_exc()))
             raise
 
-    @property
+    @cached_property
     def _remote(self) -> ArtifactRepository:
-        return get_artifact_repository(self.record.artifact_uri, tracking_uri=self.client.tracking_uri)
+        return repeating(get_artifact_repository(self.record.artifact_uri, tracking_uri=self.client.tracking_uri))
