@@ -9,9 +9,8 @@ defaults:
   - scheduler: none
   - stop: none
   - photos: none
+  - hydra/runners
   - experiment: null
-  - override hydra/sweeper: grid
-  - override hydra/launcher: local
 
 seed: 0
 scaling: symmetric  # symmetric (-1..1), unit (0..1), standard (per image), log (standard, after a logarithm)

@@ -15,6 +15,7 @@ from playwright.sync_api import expect
 from samples import write_class_folders
 from test_statistics import simulate
 
+from tsr.analysis.effects import effects
 from tsr.analysis.groups import group_trials
 from tsr.files import write_files
 from tsr.runs.report import report_files
@@ -89,7 +90,8 @@ def test_the_report_of_two_hundred_trials(tmp_path, browser):
     )
     curves = {t.id: [t.metrics["val_acc"] * (1 - 0.5**epoch) for epoch in range(1, 11)] for t in trials}
     sweep = RunRecord("f" * 32, "model × lr × seed", "FINISHED", 0, {}, {}, {})
-    write_files(tmp_path, report_files(sweep, trials, group_trials(trials, curves)))
+    groups = group_trials(trials, curves)
+    write_files(tmp_path, report_files(sweep, trials, groups, effects(groups)))
     assert f"good scored highest. It is clearly better than {HOSTILE[0]}" in open_offline(
         browser, tmp_path / "report.html"
     )

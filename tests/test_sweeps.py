@@ -40,6 +40,14 @@ def test_a_sweep_is_a_parent_with_named_ranked_children(trained):
     assert "nothing to resume" in trained.tsr("resume", parent.id).err
 
 
+def test_an_experiment_chooses_its_sweeper_and_launcher(empty):
+    choices = "defaults: [override /hydra/sweeper: optuna, override /hydra/launcher: submitit_slurm]"
+    empty.write("mine/experiments/big.yaml", f"# @package _global_\n{choices}")
+    show = ("train", "-cd", "mine", "experiment=big", "--cfg", "hydra")
+    assert all(key in empty.tsr(*show).out for key in ("n_trials", "partition"))
+    assert "n_jobs" in empty.tsr(*show, "hydra/launcher=local").out
+
+
 def test_folds_are_a_sweep(trained):
     trained.tsr("train", "-m", *TINY, "data.folds=2", "data.fold=0,1")
     assert len({run.record.tags[Tag.DATA] for run in trained.sweep()[1]}) == 2

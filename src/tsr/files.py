@@ -1,5 +1,6 @@
 """Files: writing them whole or not at all, finding them after a move, and telling when source code changes."""
 
+import errno
 import glob
 import hashlib
 import os
@@ -10,7 +11,7 @@ from typing import BinaryIO
 
 import psutil
 
-from tsr.errors import TsrError
+from tsr.errors import InputError, TsrError
 
 
 @contextmanager
@@ -31,7 +32,8 @@ def atomic_write(path: Path) -> Iterator[BinaryIO]:
         finally:
             partial.unlink(missing_ok=True)
     except OSError as error:
-        raise TsrError(f"cannot write {path}: {error.strerror or error}.") from error
+        kind = InputError if error.errno in (errno.EACCES, errno.EROFS) else TsrError
+        raise kind(f"cannot write {path}: {error.strerror or error}.") from error
 
 
 def write_file(path: Path, content: bytes | str) -> None:

@@ -24,7 +24,8 @@ def run(arguments: list[str]) -> int:
     store = open_store()
     sweep = store.find(options.sweep, SWEEP)
     trials, groups = collect(store, sweep.record)
-    files = report_files(sweep.record, trials, groups)
+    found = effects(groups)
+    files = report_files(sweep.record, trials, groups, found)
     out = options.out or Path("reports", sweep.record.short_id)
     try:
         write_files(out, files)
@@ -34,6 +35,6 @@ def run(arguments: list[str]) -> int:
         sweep.save(f"report/{name}", content)
     if groups:
         print_rows(group_table(groups)[:SHOWN])
-        print("", *map(finding, effects(groups)), sep="\n")
+        print("", *map(finding, found), sep="\n")
     print((out / "report.html").resolve())
     return 0

@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 
-from tsr.analysis.effects import Comparison, Effect, effects
+from tsr.analysis.effects import Comparison, Effect
 from tsr.analysis.groups import Group
 from tsr.analysis.tables import Rows
 from tsr.figures.page import Page
@@ -15,14 +15,15 @@ MAX_ALL_PAIRS = 6
 VERDICTS = {True: "clear", False: "within noise", None: "no verdict"}
 
 
-def report_page(sweep: RunRecord, trials: Sequence[RunRecord], groups: Sequence[Group]) -> Page:
+def report_page(
+    sweep: RunRecord, trials: Sequence[RunRecord], groups: Sequence[Group], found: Sequence[Effect]
+) -> Page:
     page = Page(f"Sweep {sweep.short_id}: {sweep.name}")
     counts = ", ".join(f"{count} {status.lower()}" for status, count in Counter(t.status for t in trials).most_common())
     synthetic = " The signs are synthetic, so the scores say nothing about real ones." * (Tag.SYNTHETIC in sweep.tags)
     page.text(f"The sweep is {sweep.status.lower()}. Trials: {counts or 'none'}.{synthetic}")
     page.code(sweep.tags.get(Tag.COMMAND, ""))
     validated = [group for group in groups if group.values("val_acc")]
-    found = effects(validated)
     if validated:
         page.heading("Findings")
         best = ranked(list(validated[0].trials.values()))[0]

@@ -1,0 +1,5 @@
+# @package _global_
+# In config.yaml itself, these choices would outrank an experiment's.
+defaults:
+  - override /hydra/sweeper: grid
+  - override /hydra/launcher: local
