@@ -4,6 +4,7 @@ import base64
 import json
 import os
 import shlex
+import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -16,8 +17,8 @@ import pytest
 import requests
 import torch
 from cli import wait_until
+from servers import free_port
 from test_photos import draw_sign, street
-from test_server import answers, free_port
 
 from tsr.inference.classifier import Classifier
 from tsr.transforms.arithmetic import as_arithmetic
@@ -25,6 +26,11 @@ from tsr.transforms.colour import ToHSV
 from tsr.transforms.scaling import to_pixels
 
 IMAGES = np.random.default_rng(1).integers(0, 256, (64, 48, 48, 3), np.uint8)
+
+
+def listens(port):
+    with socket.socket() as client:
+        return client.connect_ex(("127.0.0.1", port)) == 0
 
 
 def opened(path):
@@ -70,7 +76,7 @@ def test_a_served_model_answers_as_predict_does(trained, tmp_path):
     environment = os.environ | dict([setting.split("=", 1)]) | {"PATH": path}
     server = psutil.Popen([*command, "--port", str(port)], cwd=tmp_path, env=environment, stderr=subprocess.DEVNULL)
     try:
-        wait_until(lambda: answers(port) or server.poll() is not None)
+        wait_until(lambda: listens(port) or server.poll() is not None)
         photo = base64.b64encode((trained.folder / "stop.jpg").read_bytes()).decode()
         for request in ({"inputs": [photo, "stop.jpg"]}, {"dataframe_records": [{"image": photo}, {"image": ""}]}):
             good, bad = requests.post(f"http://127.0.0.1:{port}/invocations", json=request).json()["predictions"]

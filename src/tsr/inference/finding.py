@@ -12,6 +12,7 @@ from tsr.models.finder import CELL, Finder
 from tsr.transforms.scaling import to_pixels
 
 MOST, LONGEST = 4, 8  # candidates, and sides of the finder's square: a longer photo is squeezed
+FOUND = 0.35  # the score below which the finder has seen no sign
 
 
 class Candidate(NamedTuple):
@@ -19,24 +20,51 @@ class Candidate(NamedTuple):
     score: float
 
 
-@torch.no_grad()
 def find_signs(finder: Finder, image: Image.Image) -> list[Candidate]:
     """The likeliest first. There is always one, however unlikely."""
-    sides = [CELL * round(finder.side * min(side / min(image.size), LONGEST) / CELL) for side in image.size]
-    pixels = torch.from_numpy(np.array(image.resize((sides[0], sides[1]), Image.Resampling.BILINEAR)))
-    logits, found = finder.eval()(to_pixels(pixels[None].to(next(finder.parameters()).device)))
-    scores, boxes = logits[0].sigmoid().cpu().numpy().astype(float), found[0].cpu().numpy() / (2 * sides)
+    width, height = (CELL * round(finder.side * min(side / min(image.size), LONGEST) / CELL) for side in image.size)
+    scores, boxes = _look(finder, np.array(image.resize((width, height), Image.Resampling.BILINEAR)))
     candidates: list[Candidate] = []
     while len(candidates) < MOST and scores.max() > (0.4 * candidates[0].score if candidates else -1):
         best = int(scores.argmax())
         overlaps = _overlaps(boxes, boxes[best])
-        # The cells that see the same sign vote on its box.
-        x1, y1, x2, y2 = np.average(boxes, axis=0, weights=scores**2 * (overlaps > 0.5) + 1e-30).clip(0, 1).tolist()
-        candidates.append(
-            Candidate(Box(min(x1, 0.99), min(y1, 0.99), max(x2, x1 + 0.01), max(y2, y1 + 0.01), 1, 1), scores[best])
-        )
+        candidates.append(Candidate(_inside(_vote(boxes, scores, overlaps)), scores[best]))
         scores[overlaps > 0.3] = 0
     return candidates
+
+
+def look_closer(finder: Finder, image: Image.Image, box: Box) -> Box:
+    """A better box, from a view in which the sign is square and half as wide as the view, whatever it was before."""
+    middle, sides = np.add(box[:2], box[2:4]) / 2, np.subtract(box[2:4], box[:2])
+    start, per_pixel = middle - sides, 2 * sides / finder.side
+    # The view's pixels that lie within the photo. The others repeat its edge.
+    first, last = np.ceil(-start / per_pixel).clip(0), np.floor((1 - start) / per_pixel).clip(max=finder.side)
+    region = np.concatenate([start + first * per_pixel, start + last * per_pixel]).clip(0, 1) * (2 * image.size)
+    width, height = (last - first).astype(int)
+    part = np.array(image.resize((width, height), Image.Resampling.BILINEAR, tuple(region)))
+    across, down = np.stack([first, finder.side - last], axis=1).astype(int)
+    scores, boxes = _look(finder, np.pad(part, (down, across, (0, 0)), "edge"))
+    boxes = np.tile(start, 2) + boxes * np.tile(2 * sides, 2)
+    scores *= _overlaps(boxes, np.array(box[:4])) > 0.3
+    return _inside(_vote(boxes, scores, _overlaps(boxes, boxes[scores.argmax()]))) if scores.max() > FOUND else box
+
+
+@torch.no_grad()
+def _look(finder: Finder, image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each cell's score, and its box as shares of the image's sides."""
+    logits, boxes = finder.eval()(to_pixels(torch.from_numpy(image)[None].to(next(finder.parameters()).device)))
+    return logits[0].sigmoid().cpu().numpy().astype(float), boxes[0].cpu().numpy() / (2 * image.shape[1::-1])
+
+
+def _vote(boxes: np.ndarray, scores: np.ndarray, overlaps: np.ndarray) -> np.ndarray:
+    """The cells that see the same sign agree on its box."""
+    return np.average(boxes, axis=0, weights=scores**2 * (overlaps > 0.5) + 1e-30)
+
+
+def _inside(box: np.ndarray) -> Box:
+    x1, y1 = box[:2].clip(0, 0.99).tolist()
+    x2, y2 = box[2:].clip((x1 + 0.01, y1 + 0.01), 1).tolist()
+    return Box(x1, y1, x2, y2, 1, 1)
 
 
 def extent(box: Box) -> float:

@@ -16,13 +16,12 @@ from tsr.data.images import Box
 from tsr.data.photos import Photo, Picture, read_photo
 from tsr.errors import InputError
 from tsr.inference.classifier import Classifier
-from tsr.inference.finding import Candidate, extent, find_signs
+from tsr.inference.finding import FOUND, Candidate, extent, find_signs, look_closer
 from tsr.models.finder import Finder
 from tsr.processes import usable_cores
 
 SHIPPED = Path(__file__).with_name("shipped") / "photos.safetensors"
 WHOLE = Candidate(Box(0, 0, 1, 1, 1, 1), 1.0)
-FOUND = 0.35  # the finder's score, below which it has seen no sign
 CLOSE_UP = 0.5  # the share of a photo's sides, above which the sign is framed well as it is
 
 
@@ -98,7 +97,11 @@ class Recogniser:
         if top < 1:
             raise InputError(f"top is {top}, but should be at least 1.")
         found = find_signs(self.finder, photo.image) if self.finder else [WHOLE]
-        candidates = [candidate for candidate in found if candidate.score >= FOUND] or [WHOLE]
+        candidates = [
+            Candidate(look_closer(self.finder, photo.image, box), score)
+            for box, score in found
+            if self.finder and score >= FOUND
+        ] or [WHOLE]
         views = np.stack([self._view(photo.image, candidate.box) for candidate in candidates])
         outputs = self.classifier.probabilities(self.classifier.preprocessing(views), with_unknown=True)
         known = outputs[:, : len(self.class_names)]

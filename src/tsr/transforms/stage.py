@@ -19,7 +19,9 @@ class Stage(nn.Module):
 
     backgrounds: Tensor
 
-    def __init__(self, degrees: Amount = 28, shear: Amount = 0.45, scenes: Share = 0.25, smallest: Share = 0.11) -> None:
+    def __init__(
+        self, degrees: Amount = 28, shear: Amount = 0.45, scenes: Share = 0.25, smallest: Share = 0.11
+    ) -> None:
         super().__init__()
         self.degrees, self.shear, self.share, self.smallest = degrees, shear, scenes, smallest
         self.weather = nn.Sequential(Blur(0.3), Colour(0.5, 0.15), Light(0.6, 0.5, 0.3))
@@ -34,7 +36,7 @@ class Stage(nn.Module):
         behind = self._backgrounds(cutouts, side, zoom=(0.1, 0.7))
         pixels = torch.lerp(behind, signs, outline.maximum(_image(_chance(cutouts, 0.4))))
         reflection = _between(cutouts, 0, 0.35) * _chance(cutouts, 0.15)
-        return _watermarked(torch.lerp(pixels, behind.roll(1, 0), _image(reflection)))
+        return _faded(_watermarked(torch.lerp(pixels, behind.roll(1, 0), _image(reflection))))
 
     def scenes(self, cutouts: Tensor, side: int) -> tuple[Tensor, Tensor, Tensor]:
         """Pixels, the boxes (N, 2, 4) of up to two signs in each, and which of those boxes hold one."""
@@ -51,7 +53,7 @@ class Stage(nn.Module):
         middle = (second[:, :2] + second[:, 2:]) / 2
         hidden = has_first & ((first[:, :2] < middle) & (middle < first[:, 2:])).all(1, keepdim=True)
         boxes = (torch.stack([first, second], dim=1) + 1) * side / 2
-        return self.weather(pixels), boxes, torch.cat([has_first, has_second & ~hidden], dim=1)
+        return self.weather(_faded(pixels)), boxes, torch.cat([has_first, has_second & ~hidden], dim=1)
 
     def _erect(
         self, pixels: Tensor, cutouts: Tensor, size: Tensor, wanted: Tensor, surrounded: Tensor | None = None
@@ -113,6 +115,12 @@ def _polished(cutouts: Tensor) -> Tensor:
     vivid = torch.lerp(levelled.mean(1, keepdim=True), levelled, _image(_between(cutouts, 1, 2)))
     contrasted = (0.5 + (vivid - 0.45) * _image(_between(cutouts, 0.9, 1.5))).clamp(0, 1) * 255
     return torch.cat([torch.lerp(colours, contrasted, amount), cutouts[:, 3:]], dim=1)
+
+
+def _faded(pixels: Tensor) -> Tensor:
+    """Make some black-and-white photos."""
+    gray = 0.3 * pixels[:, :1] + 0.59 * pixels[:, 1:2] + 0.11 * pixels[:, 2:]
+    return torch.where(_image(_chance(pixels, 0.08)), gray, pixels)
 
 
 def _watermarked(pixels: Tensor) -> Tensor:
