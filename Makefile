@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 WITH_SLURM ?= $(or $(TSR_SHARED),../shared)/slurm/with-slurm
 
-.PHONY: setup demo test test-cluster lint faults bench server-load
+.PHONY: setup demo test test-cluster test-install lint faults bench server-load
 
 setup: .venv/installed
 
@@ -23,6 +23,10 @@ test: setup
 test-cluster: setup
 	$(WITH_SLURM) $(BIN)/pytest tests/test_cluster.py
 
+# A wheel in a new environment. With FROM=git+file://..., that in its place.
+test-install: setup
+	TSR_INSTALL=$(or $(FROM),wheel) $(BIN)/pytest tests/test_install.py
+
 lint: setup
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -34,6 +38,7 @@ faults: setup
 
 bench: setup
 	$(BIN)/python benchmarks/speed.py
+	$(BIN)/python benchmarks/commands.py
 
 server-load: setup
 	$(WITH_SLURM) $(BIN)/python benchmarks/server_load.py

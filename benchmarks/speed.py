@@ -1,95 +1,93 @@
 """Time tsr and the plain stack alternately, as whole commands with a new store and a cold cache.
 
-TSR_DATA=path/to/pickles python benchmarks/speed.py [--repeats 3] [JOB...]
+TSR_DATA=path/to/pickles python benchmarks/speed.py [--repeats 3] [--epochs N] [JOB...]
 """
 
 import argparse
 import json
 import os
 import statistics
-import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
 from typing import NamedTuple
+
+from timing import Measured, measure, spread
 
 from tsr.cli.tables import print_rows
 from tsr.tracking.store import Store
 
-ALL = "rgb,gray,hsv,equalize,clahe4,clahe8"
-# The arguments of `tsr train`, and of plain_stack.py.
+
+class Job(NamedTuple):
+    models: str
+    preprocessings: str
+    epochs: int
+    seeds: int = 1
+    augment: bool = False
+    instead: str = ""  # what tsr runs, where that is not the same job
+
+
 JOBS = {
-    "lenet": ("model=lenet preprocessing=clahe4 trainer.max_epochs=20", "--epochs 20"),
-    "fast": ("experiment=fast", "--epochs 10"),
-    "sweep": (
-        f"-m model=lenet,gray_net preprocessing={ALL} trainer.max_epochs=5",
-        f"--model lenet,gray_net --preprocessing {ALL} --epochs 5",
-    ),
+    "lenet": Job("lenet", "clahe4", 20),
+    "gray_net": Job("gray_net", "gray", 20),
+    "lenet-augment": Job("lenet", "clahe4", 20, augment=True),
+    "gray_net-augment": Job("gray_net", "gray", 20, augment=True),
+    "grid": Job("lenet,gray_net", "rgb,gray,hsv,equalize,clahe4,clahe8", 5),
+    "seeds": Job("lenet", "clahe4", 5, seeds=8),
+    "fast": Job("lenet", "clahe4", 10, instead="experiment=fast"),
 }
+Scored = tuple[Measured, float]
 
 
-class Measured(NamedTuple):
-    seconds: float
-    peak_bytes: int
-    accuracy: float
+def tsr_arguments(job: Job, seeds: str) -> list[str]:
+    same = f"model={job.models} preprocessing={job.preprocessings} trainer.max_epochs={job.epochs}"
+    overrides = [*(job.instead or same).split(), f"seed={seeds}", *["augmentation=basic"] * job.augment]
+    return ["-m", "tsr", "train", *["-m"] * ("," in "".join(overrides)), *overrides]
 
 
-def measure(command: list[str], folder: str) -> tuple[float, int, str]:
-    """Seconds, the peak resident memory of the largest process, and the output. Polling would disturb the timing."""
-    environment = os.environ | {"TSR_CACHE": f"{folder}/cache", "MLFLOW_TRACKING_URI": ""}
-    started = time.perf_counter()
-    process = subprocess.Popen(
-        [sys.executable, *command], cwd=folder, env=environment, stdout=subprocess.PIPE, text=True
-    )
-    assert process.stdout
-    output = process.stdout.read()
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(f"{command} failed")
-    return time.perf_counter() - started, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024), output
-
-
-def run_tsr(arguments: str, seed: int) -> Measured:
+def run_tsr(job: Job, seeds: str) -> Scored:
     with tempfile.TemporaryDirectory() as folder:
-        seconds, peak, _ = measure(["-m", "tsr", "train", *arguments.split(), f"seed={seed}"], folder)
-        return Measured(
-            seconds, peak, statistics.mean(r.metrics["test_acc"] for r in Store(f"{folder}/mlruns").trainings())
+        measured = measure(tsr_arguments(job, seeds), folder)
+        return measured, statistics.mean(run.metrics["test_acc"] for run in Store(f"{folder}/mlruns").trainings())
+
+
+def run_plain(job: Job, seeds: str, workers: int) -> Scored:
+    arguments = [str(Path(__file__).with_name("plain_stack.py").resolve()), "--data", os.environ["TSR_DATA"]]
+    arguments += ["--model", job.models, "--preprocessing", job.preprocessings, "--epochs", str(job.epochs)]
+    with tempfile.TemporaryDirectory() as folder:
+        measured = measure(
+            [*arguments, "--seed", seeds, "--workers", str(workers), *["--augment"] * job.augment], folder
         )
+    return measured, statistics.mean(json.loads(line)["test_acc"] for line in measured.output.splitlines()[:-1])
 
 
-def run_plain(arguments: str, seed: int) -> Measured:
-    script = str(Path(__file__).with_name("plain_stack.py").resolve())
-    with tempfile.TemporaryDirectory() as folder:
-        command = [script, "--data", os.environ["TSR_DATA"], "--seed", str(seed), *arguments.split()]
-        seconds, peak, output = measure(command, folder)
-    return Measured(seconds, peak, statistics.mean(json.loads(line)["test_acc"] for line in output.splitlines()[:-1]))
-
-
-def summary(job: str, pairs: list[tuple[Measured, Measured]]) -> dict[str, object]:
-    ratios = [plain.seconds / ours.seconds for ours, plain in pairs]
-    row: dict[str, object] = {
-        "job": job,
-        "ratio": f"{statistics.median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})",
-    }
-    for name, runs in zip(("tsr", "plain"), zip(*pairs, strict=True), strict=True):
-        row[f"{name} s"] = " ".join(f"{run.seconds:.1f}" for run in runs)
-        row[f"{name} GB"] = f"{max(run.peak_bytes for run in runs) / 1e9:.2f}"
-        row[f"{name} test %"] = " ".join(f"{100 * run.accuracy:.2f}" for run in runs)
+def compare(name: str, job: Job, repeats: int, workers: int) -> dict[str, str]:
+    seeds = [",".join(str(repeat * job.seeds + seed) for seed in range(job.seeds)) for repeat in range(repeats)]
+    pairs = [(run_tsr(job, some), run_plain(job, some, workers)) for some in seeds]
+    row = {"job": name, "ratio": spread([plain.seconds / ours.seconds for (ours, _), (plain, _) in pairs])}
+    for side, runs in zip(("tsr", "plain"), zip(*pairs, strict=True), strict=True):
+        row[f"{side} s"] = spread([measured.seconds for measured, _ in runs], 1)
+        row[f"{side} GB"] = f"{max(measured.peak_bytes for measured, _ in runs) / 1e9:.2f}"
+        row[f"{side} test %"] = " ".join(f"{100 * accuracy:.2f}" for _, accuracy in runs)
     return row
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("jobs", nargs="*", metavar="JOB", help=", ".join(JOBS))
-    parser.add_argument("--repeats", type=int, default=3, help="each with its own seed")
+    parser.add_argument("--repeats", type=int, default=3, help="each with its own seeds")
+    parser.add_argument("--epochs", type=int, help="in place of each job's own")
+    parser.add_argument("--workers", type=int, default=0, help="of the plain stack's DataLoader")
     options = parser.parse_args()
     if not os.environ.get("TSR_DATA"):
         parser.error("set TSR_DATA to a folder with train.p, valid.p and test.p")
     os.environ["TSR_DATA"] = str(Path(os.environ["TSR_DATA"]).resolve())
-    for job in options.jobs or JOBS:
-        ours, plain = JOBS[job]
-        print_rows([summary(job, [(run_tsr(ours, seed), run_plain(plain, seed)) for seed in range(options.repeats)])])
+    with tempfile.TemporaryDirectory() as folder:  # Numba compiles once after an install, as Python does
+        for job in (JOBS[name] for name in options.jobs or JOBS):
+            tiny = ["data=synthetic", "data.tracks=2", "trainer.max_epochs=1"]
+            measure([*tsr_arguments(job, "0,1" if job.seeds > 1 else "0"), *tiny], folder)
+    for name in options.jobs or JOBS:
+        job = JOBS[name]._replace(epochs=options.epochs or JOBS[name].epochs)
+        print_rows([compare(name, job, options.repeats, options.workers)])
 
 
 if __name__ == "__main__":

@@ -10,6 +10,7 @@ import pytest
 from cli import TINY, Project, add_moody_model, points, wait_until, weights
 from servers import postgres, tracking_server
 
+from tsr.data.generated.drawings import draw_sign
 from tsr.tracking.record import Tag
 
 pytestmark = pytest.mark.skipif("WITH_SLURM_INSIDE" not in os.environ, reason="make test-cluster runs it")
@@ -97,6 +98,9 @@ def test_a_grid_outlasts_a_requeue_a_dead_shell_and_an_absent_server(project, se
     assert len({weights(run) for run in again}) == 4
 
     results += [project.tsr(command, "latest", *mine[:2]) for command in ("evaluate", "reproduce")]
+    draw_sign(14).save(project.folder / "stop.png")
+    results += [project.tsr("predict", "stop.png", "--run", "latest", *mine[:2])]
+    results += [project.tsr("export", "latest", "--out", "a.safetensors", "--register", "signs", *mine[:2])]
     results += [project.tsr(command, parent.id[:8]) for command in ("report", "runs")]
     assert "identical" in results[-3].out and parent.has("report/report.html")
     assert {path.name for path in project.folder.glob("[!h]*")} == {"behave", "mine", "reports", "slurm-logs"}

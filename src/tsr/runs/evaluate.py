@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from tsr.analysis.evaluation import Evaluation
+from tsr.analysis.evaluation import FORMAT, Evaluation
 from tsr.analysis.photos import MOST_PICTURED, PhotoResult, PhotoScores
 from tsr.analysis.robustness import robustness
 from tsr.analysis.scores import per_class_csv
@@ -49,7 +49,7 @@ class Examined:
 
     def summary(self) -> dict[str, Any]:
         photos = {"photos": self.photos.summary()} if self.photos else {}
-        return (self.evaluation.summary() if self.evaluation else {}) | photos
+        return {"format": FORMAT, **(self.evaluation.summary() if self.evaluation else {}), **photos}
 
     def files(self) -> dict[str, str | bytes]:
         page, tables = Page(self.title), {"scores.json": json.dumps(self.summary(), indent=2)}

@@ -1,0 +1,74 @@
+"""What each release stored still opens, resumes and reruns, and what a newer one stored is refused."""
+
+import io
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+import torch
+from cli import Project, points
+
+from tsr.inference.predictions import Predictions
+from tsr.tracking.record import Tag
+
+RELEASES = sorted(Path(__file__).with_name("stored").glob("*.zip"))
+
+
+@pytest.fixture(params=RELEASES, ids=lambda path: path.stem)
+def stored(request, tmp_path):
+    shutil.unpack_archive(request.param, tmp_path / "project")
+    return Project(tmp_path / "project")
+
+
+def test_there_is_a_sample_of_this_release():
+    from tsr import __version__
+
+    assert __version__ in [path.stem for path in RELEASES]
+
+
+def test_a_stored_model_answers_as_it_did(stored):
+    expected = (stored.folder / "answers.jsonl").read_text().splitlines()
+    for model in (("--model", "model.safetensors"), ("--run", "latest")):
+        found = stored.tsr("predict", "signs", *model, "--whole", "--json").out.splitlines()
+        for before, now in zip(map(json.loads, expected), map(json.loads, found), strict=True):
+            assert now["top"] == [pytest.approx(guess, abs=1e-4) for guess in before["top"]]
+
+
+def test_a_stored_config_trains_again(stored):
+    old = stored.runs()[-1]
+    assert Predictions.from_bytes(old.read("val/predictions.npz")).accuracy == old.record.metrics["val_acc"]
+    stored.tsr("reproduce", "config.yaml")
+    assert stored.newest.curve("epoch/train_loss") == pytest.approx(old.curve("epoch/train_loss"), abs=1e-3)
+
+
+def test_a_stored_sweep_continues_from_its_checkpoints(stored):
+    first_epochs = [points(run, "epoch/train_loss") for run in stored.sweep()[1]]
+    assert "continuing after epoch 1" in stored.tsr("resume", stored.sweep()[1][0].id).err
+    stored.tsr("resume", "latest")
+    parent, trials = stored.sweep()
+    assert [run.record.status for run in (parent, *trials)] == ["FINISHED"] * 3
+    assert [points(run, "epoch/train_loss")[:-2] for run in trials] == first_epochs
+
+
+def test_newer_formats_are_refused(stored):
+    def newer(content):
+        return content.replace(b"format: 1", b"format: 9").replace(b'format": 1', b'format": 9')
+
+    parent, (trial, _) = stored.sweep()
+    model = stored.folder / "model.safetensors"
+    model.write_bytes(model.read_bytes().replace(rb"format\": 1", rb"format\": 9"))
+    (stored.folder / "config.yaml").write_bytes(newer((stored.folder / "config.yaml").read_bytes()))
+    parent.save("sweep.json", newer(parent.read("sweep.json")))
+    stored.runs()[-1].log(tags={Tag.FORMAT: 9})
+    for command in (
+        "predict signs --model model.safetensors",
+        "reproduce config.yaml",
+        "resume latest",
+        "evaluate latest",
+    ):
+        assert "has format version 9, and this tsr reads up to 1. Upgrade tsr." in stored.refuses(*command.split())
+    checkpoint = io.BytesIO()
+    torch.save(torch.load(io.BytesIO(trial.read("checkpoint.pt"))) | {"format": 9}, checkpoint)
+    trial.save("checkpoint.pt", checkpoint.getvalue())
+    assert "Upgrade tsr" in stored.tsr("resume", trial.id, status=1).err and trial.has("checkpoint.pt")
