@@ -1,6 +1,7 @@
 """The compiled loops behind ConvPool and Dropout on a CPU.
 
-Arrays are flat, float32 and channels-last. A window is the 2×2 outputs that pooling makes one of.
+Arrays are flat, float32 and channels-last. A window is the 2×2 outputs that pooling makes one of. A batch is cut
+into `parts`, one for each thread.
 """
 
 from collections.abc import Callable
@@ -30,7 +31,7 @@ class Shape(NamedTuple):
 
 
 @cache
-def forward(shape: Shape, parallel: bool) -> Callable[..., None]:
+def forward(shape: Shape, parts: int) -> Callable[..., None]:
     """Convolution, pooling and ReLU. A few filters would leave lanes empty, so each lane holds one of eight images.
 
     `corners` is (groups of eight images, filters, windows, 8): where each winning patch starts in its window, or -1.
@@ -38,10 +39,10 @@ def forward(shape: Shape, parallel: bool) -> Callable[..., None]:
     width, channels, filters, kernel, columns = shape.width, shape.channels, shape.filters, shape.kernel, shape.columns
     windows, area, taps = shape.rows * columns, shape.height * width, kernel * kernel * channels
 
-    def loop(x: Any, weight: Any, bias: Any, pooled: Any, corners: Any, parts: int) -> None:
+    def loop(x: Any, weight: Any, bias: Any, pooled: Any, corners: Any) -> None:
         count = len(x) // (area * channels)
         groups = (count + LANES - 1) // LANES
-        for part in prange(parts if parallel else 1):
+        for part in prange(parts):
             planes, sums = np.empty(channels * area * LANES, np.float32), np.empty(8 * LANES, np.float32)
             best = np.empty(windows * filters * LANES, np.float32)
             for group in range(groups * np.int64(part) // parts, groups * (np.int64(part) + 1) // parts):
@@ -75,7 +76,7 @@ def forward(shape: Shape, parallel: bool) -> Callable[..., None]:
                     for place in range(windows * filters):
                         pooled[uint64((first + lane) * windows * filters + place)] = best[uint64(place * LANES + lane)]
 
-    return njit(loop, cache=True, error_model="numpy", parallel=parallel)
+    return njit(loop, cache=True, error_model="numpy", parallel=parts > 1)
 
 
 @njit(inline="always")
@@ -90,7 +91,7 @@ def _pool(sums: Any, start: int, bias: float, across: int, down: int) -> Any:
 
 
 @cache
-def backward(shape: Shape, to_input: bool, parallel: bool) -> Callable[..., None]:
+def backward(shape: Shape, to_input: bool, parts: int) -> Callable[..., None]:
     """The gradients of convolution, pooling and ReLU together.
 
     Pooling passes the gradient of one output in four, and ReLU and dropout stop half of those. A dense convolution
@@ -105,8 +106,8 @@ def backward(shape: Shape, to_input: bool, parallel: bool) -> Callable[..., None
     taps = kernel * wide
 
     def loop(x: Any, weight: Any, corners: Any, grad: Any, grad_x: Any, grad_weight: Any, grad_bias: Any) -> None:
-        count, parts = len(x) // image, len(grad_bias) // filters
-        for part in prange(parts if parallel else 1):
+        count = len(x) // image
+        for part in prange(parts):
             patches, amounts = np.empty(windows + 1, np.int32), np.empty(windows + 1, np.float32)
             for n in range(count * np.int64(part) // parts, count * (np.int64(part) + 1) // parts):
                 for k in range(filters):
@@ -133,7 +134,7 @@ def backward(shape: Shape, to_input: bool, parallel: bool) -> Callable[..., None
                             w = load(weight, k * taps + row * wide, wide, 1, 0)
                             store(grad_x, place, add_scaled(load(grad_x, place, wide, 1, 0), amounts[m], w))
 
-    return njit(loop, cache=True, error_model="numpy", parallel=parallel)
+    return njit(loop, cache=True, error_model="numpy", parallel=parts > 1)
 
 
 @njit(cache=True)

@@ -21,7 +21,7 @@ class SparseConvPool(torch.autograd.Function):
         pooled = np.empty((len(x), shape.rows, shape.columns, shape.filters), np.float32)
         corners = np.empty(padded(len(x)) * pooled[0].size, np.float32)
         arrays = pixels, taps, bias.detach().numpy(), pooled, corners
-        kernels.forward(shape, parts > 1)(*map(np.ravel, arrays), parts)
+        kernels.forward(shape, parts)(*map(np.ravel, arrays))
         context.save_for_backward(x, weight)
         context.shape, context.corners = shape, corners
         return _nchw(pooled)
@@ -35,7 +35,7 @@ class SparseConvPool(torch.autograd.Function):
         grad_x = np.zeros((len(pixels) * to_input, image + LANES), np.float32)
         grad_weight, grad_bias = (np.zeros((parts, *sides), np.float32) for sides in (rows.shape, [shape.filters]))
         arrays = pixels, rows, context.corners, _nhwc(grad), grad_x, grad_weight, grad_bias
-        kernels.backward(shape, to_input, parts > 1)(*map(np.ravel, arrays))
+        kernels.backward(shape, to_input, parts)(*map(np.ravel, arrays))
         return (
             _nchw(grad_x[:, :image].reshape(pixels.shape)) if to_input else None,
             _nchw(grad_weight[..., :span].sum(0).reshape(taps.shape)),

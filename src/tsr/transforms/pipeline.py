@@ -3,11 +3,13 @@
 import inspect
 import warnings
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache, reduce
 from typing import Any
 
 import cv2
 import numpy as np
+import torch
 
 from tsr.components import Kind, Spec, build, locate
 from tsr.errors import InputError, one_line, suggest
@@ -76,7 +78,8 @@ def _apply(transform: Any, images: np.ndarray) -> np.ndarray:
     from tsr.transforms.whole import for_whole_arrays
 
     if images.shape[3] == 3 and (whole := for_whole_arrays(transform)):
-        return np.concatenate([whole(images[start : start + CHUNK]) for start in range(0, len(images), CHUNK)])
+        with ThreadPoolExecutor(torch.get_num_threads()) as pool:  # as many as the run was given
+            return np.concatenate(list(pool.map(whole, np.split(images, range(CHUNK, len(images), CHUNK)))))
     return _stack((transform(image=image)["image"] for image in images), len(images), "preprocessing")
 
 
