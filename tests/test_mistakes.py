@@ -1,4 +1,4 @@
-"""Mistakes about the store and the cluster: each gets one helpful line, and the exit status 2."""
+"""Likely mistakes: each gets one helpful line, and the exit status 2."""
 
 import base64
 import os
@@ -141,3 +141,24 @@ def test_a_missing_extra_gets_its_install_command(empty):
     assert "pip install '.[slurm]'" in empty.refuses(*SLURM, before=hide, PATH="")
     database = f"postgresql://127.0.0.1:{free_port()}/mlflow"
     assert "pip install '.[postgres]'" in empty.refuses("runs", before=hide, MLFLOW_TRACKING_URI=database)
+
+
+@pytest.mark.parametrize(
+    ("command", "hint"),
+    [
+        ("train --epochs 3", "key=value, such as trainer.max_epochs=3"),
+        ("train experiment=photos data=synthetic preprocessing=gray", "Set preprocessing=rgb"),
+        ("train photos=scenes data=synthetic", "Set data.crop=true"),
+        ("predict latest a.jpg", "write --run latest"),
+        ("predict a.jpg --run a.safetensors", "Name a model file with --model"),
+        ("predict a.jpg --model latest", "tsr export RUN"),
+        ("predict a.jpg --out a.safetensors", "which is not a folder"),
+        ("evaluate latest mlruns", "Write data=folder data.root=mlruns"),
+        ("evaluate latest data.root=mlruns", "such as data=folder"),
+        ("export latest", "with --out or --register"),
+        ("export latest --register a/b", "cannot name a registered model"),
+    ],
+)
+def test_commands_as_newcomers_write_them(trained, command, hint):
+    trained.write("a.safetensors", "")
+    assert hint in trained.refuses(*command.split())

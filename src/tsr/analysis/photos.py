@@ -1,11 +1,14 @@
 """How a model did on labelled photos."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from tsr.analysis.tables import to_csv
+from tsr.data.folder import Example, model_ids
 from tsr.data.photos import Photo
-from tsr.inference.recogniser import Recognition
+from tsr.errors import InputError
+from tsr.inference.recogniser import Recogniser, Recognition
 
 MOST_PICTURED = 240
 
@@ -60,3 +63,19 @@ class PhotoScores:
             return {"file": result.file, "truth": result.truth, **first._asdict(), "unknown": unknown}
 
         return to_csv(list(map(row, self.results)))
+
+
+def score_photos(recogniser: Recogniser, examples: Sequence[Example]) -> PhotoScores:
+    truths = model_ids([example.label for example in examples], recogniser.class_names)
+    results, pictured = [], {True: 0, False: 0}
+    for example, truth, outcome in zip(examples, truths, recogniser.each(e.file for e in examples), strict=True):
+        if isinstance(outcome, InputError):
+            raise InputError(f"{outcome} Replace or remove it.")
+        photo, recognition = outcome
+        result = PhotoResult(example.file.name, truth, recognition, None)
+        if pictured[result.right] < MOST_PICTURED:
+            pictured[result.right] += 1
+            photo.image.thumbnail((256, 256))
+            result = result._replace(photo=photo)
+        results.append(result)
+    return PhotoScores(results)

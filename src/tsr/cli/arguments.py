@@ -28,6 +28,8 @@ class Parser(argparse.ArgumentParser):
         return self.parse_intermixed_args(arguments, argparse.Namespace(command=f"{self.prog} {shlex.join(arguments)}"))
 
     def error(self, message: str) -> NoReturn:
+        if self.prog == "tsr train" and message.startswith("unrecognized"):
+            message += ". Settings are written key=value, such as trainer.max_epochs=3"
         raise InputError(f"{message}. See {self.prog} --help.")
 
 

@@ -12,6 +12,7 @@ from pathlib import Path
 from tsr.cli.arguments import Parser
 from tsr.cli.models import add_model_options, chosen_model
 from tsr.cli.tables import print_rows
+from tsr.errors import InputError
 from tsr.files import write_files
 from tsr.runs.compose import Composer
 
@@ -32,6 +33,9 @@ def run(arguments: list[str]) -> int:
     options = parser.read(arguments)
     if options.run is None and not options.model:
         parser.error("name a run, a --model, or the data to try the shipped model on")
+    for word in filter(None, [options.run, *options.overrides]):
+        if "=" not in word and word != "latest" and Path(word).is_dir():
+            raise InputError(f"{word} is a folder. Write data=folder data.root={word}")
     if "=" in (options.run or ""):
         options.run, options.overrides = None, [options.run, *options.overrides]
     composer = Composer(options.config_dir)
@@ -55,7 +59,8 @@ def run(arguments: list[str]) -> int:
     if evaluation := examined.evaluation:
         print(end="\n" * bool(examined.photos))
         print_rows([headline(evaluation)])
-        weakest = sorted((c.recall, c.name, c.images) for c in evaluation.classes if c.recall is not None)[:SHOWN]
-        print()
-        print_rows([{"weakest classes": name, "images": n, "recall %": f"{100 * r:.1f}"} for r, name, n in weakest])
+        imperfect = [c for c in evaluation.classes if c.recall is not None and c.recall < 1]
+        if weakest := sorted((c.recall or 0, c.name, c.images) for c in imperfect)[:SHOWN]:
+            print()
+            print_rows([{"weakest classes": name, "images": n, "recall %": f"{100 * r:.1f}"} for r, name, n in weakest])
     return 0

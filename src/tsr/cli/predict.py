@@ -31,24 +31,25 @@ def run(arguments: list[str]) -> int:
     options = parser.read(arguments)
     if options.top < 1:
         parser.error("--top should be at least 1")
-    import torch
-
+    if options.out and options.out.is_file():
+        parser.error(f"--out is {options.out}, which is not a folder")
+    if "latest" in options.paths and not Path("latest").exists():
+        parser.error("to use a run's model, write --run latest")
     from tsr.data.photos import photo_files
     from tsr.inference.recogniser import Recogniser
 
-    torch.set_num_threads(1)  # the other cores decode
     recogniser = Recogniser(chosen_model(options).classifier, options.whole)
     files, failed = list(photo_files(options.paths)), False
     taken = {str(Path(file).resolve()).lower() for file in files} if options.out else set()
-    for file, photo in zip(files, recogniser.read(files), strict=True):
-        if isinstance(photo, InputError):
+    for file, outcome in zip(files, recogniser.each(files, options.top), strict=True):
+        if isinstance(outcome, InputError):
             failed = True
             if options.json:
-                print(json.dumps({"file": file, "error": str(photo)}))
+                print(json.dumps({"file": file, "error": str(outcome)}))
             else:
-                print(format_table([[f"error: {photo}"]]), file=sys.stderr)
+                print(format_table([[f"error: {outcome}"]]), file=sys.stderr)
             continue
-        recognition = recogniser.recognise(photo, options.top)
+        photo, recognition = outcome
         print(json.dumps({"file": file, **recognition.to_dict()}) if options.json else _text(file, recognition))
         if options.out:
             _picture(_free_name(options.out, file, taken), file, photo, recognition)

@@ -4,6 +4,7 @@ import hashlib
 import re
 import unicodedata
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -131,6 +132,18 @@ def class_identity(label: str) -> tuple[int, int, str]:
     """Numbers come first and in order. 'Stop' and 'stop' are one class, and so are 7 and 007."""
     text = " ".join(unicodedata.normalize("NFKC", label).casefold().rstrip(".").split())
     return (0, int(text), "") if text.isdecimal() else (1, 0, text)
+
+
+def model_ids(labels: Sequence[str], names: tuple[str, ...]) -> list[int]:
+    """Classes match by name, or else a number is taken for an id. -1 and 'unknown' are outside the model's classes."""
+    ids = {class_identity("-1"): -1, class_identity("unknown"): -1}
+    if not any(map(str.isdecimal, names)):
+        ids |= {class_identity(str(index)): index for index in range(len(names))}
+    ids |= {class_identity(name): index for index, name in enumerate(names)}
+    for label in (found := {label: ids.get(class_identity(label)) for label in dict.fromkeys(labels)}):
+        if found[label] is None:
+            raise InputError(f"the data has a class '{label}', and the model does not. {suggest(label, names)}")
+    return [found[label] or 0 for label in labels]
 
 
 def _class_names(examples: list[Example]) -> tuple[str, ...]:

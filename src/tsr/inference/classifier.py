@@ -118,7 +118,9 @@ class Classifier(nn.Module):
     @classmethod
     def from_file(cls, path: Path) -> Self:
         if not path.is_file():
-            raise InputError(f"there is no model file {path}. A run's is its artifact model.safetensors.")
+            raise InputError(
+                f"there is no model file {path}. To get one from a run: tsr export RUN --out FILE.safetensors"
+            )
         if path.stat().st_size > MAX_BYTES:
             raise InputError(f"{path} is larger than {MAX_BYTES // 2**30} GB, the limit for a model file.")
         return cls.from_bytes(path.read_bytes(), str(path))

@@ -52,7 +52,7 @@ def look_closer(finder: Finder, image: Image.Image, box: Box) -> Box:
 @torch.no_grad()
 def _look(finder: Finder, image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each cell's score, and its box as shares of the image's sides."""
-    logits, boxes = finder.eval()(to_pixels(torch.from_numpy(image)[None].to(next(finder.parameters()).device)))
+    logits, boxes = finder(to_pixels(torch.from_numpy(image)[None].to(next(finder.parameters()).device)))
     return logits[0].sigmoid().cpu().numpy().astype(float), boxes[0].cpu().numpy() / (2 * image.shape[1::-1])
 
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, overload
 
 import numpy as np
+import torch
 from PIL import Image
 
 from tsr.data.images import Box
@@ -66,34 +67,44 @@ class Recogniser:
     def predict(self, pictures: Any, top: int = 5) -> Recognition | list[Recognition]:
         """For a path, a Pillow image, an RGB array or an encoded file's bytes, or for many of them."""
         single = isinstance(pictures, str | os.PathLike | bytes | Image.Image) or getattr(pictures, "ndim", 4) < 4
+        if single:
+            return self._recognise(self._read(pictures), top)
         results = []
-        for photo in self.read([pictures] if single else pictures):
-            if isinstance(photo, InputError):
-                raise photo
-            results.append(self.recognise(photo, top))
-        return results[0] if single else results
+        for outcome in self.each(pictures, top):
+            if isinstance(outcome, InputError):
+                raise outcome
+            results.append(outcome[1])
+        return results
 
-    def read(self, pictures: Iterable[Picture]) -> Iterator[Photo | InputError]:
-        """Decode a few photos ahead, on all cores, with enough pixels for a sign of a sixth of the side."""
-        at_least, ahead = max(6 * self.classifier.blueprint.size, 288), min(usable_cores(), 8)
+    def each(self, pictures: Iterable[Picture], top: int = 5) -> Iterator[tuple[Photo, Recognition] | InputError]:
+        """In order, with a photo on each core: the networks are too small to share one well."""
 
-        def attempt(picture: Picture) -> Photo | InputError:
+        def attempt(picture: Picture) -> tuple[Photo, Recognition] | InputError:
             try:
-                return read_photo(picture, at_least)
+                photo = self._read(picture)
             except InputError as error:
                 return error
+            return photo, self._recognise(photo, top)
 
-        with ThreadPoolExecutor(ahead) as pool:
-            waiting: deque[Future[Photo | InputError]] = deque()
-            for picture in pictures:
-                if isinstance(picture, Image.Image):  # it may be given twice, and loading it is not safe in threads
-                    picture.load()
-                waiting.append(pool.submit(attempt, picture))
-                if len(waiting) > 2 * ahead:
-                    yield waiting.popleft().result()
-            yield from (future.result() for future in waiting)
+        cores, threads = min(usable_cores(), 8), torch.get_num_threads()
+        waiting: deque[Future[tuple[Photo, Recognition] | InputError]] = deque()
+        try:
+            with ThreadPoolExecutor(cores, initializer=torch.set_num_threads, initargs=(1,)) as pool:
+                for picture in pictures:
+                    if isinstance(picture, Image.Image):  # it may be given twice, and two threads must not load it
+                        picture.load()
+                    waiting.append(pool.submit(attempt, picture))
+                    if len(waiting) > 2 * cores:
+                        yield waiting.popleft().result()
+                yield from (future.result() for future in waiting)
+        finally:
+            torch.set_num_threads(threads)
 
-    def recognise(self, photo: Photo, top: int = 5) -> Recognition:
+    def _read(self, picture: Picture) -> Photo:
+        """With enough pixels for a sign of a sixth of the side."""
+        return read_photo(picture, at_least=6 * max(self.classifier.blueprint.size, 48))
+
+    def _recognise(self, photo: Photo, top: int) -> Recognition:
         if top < 1:
             raise InputError(f"top is {top}, but should be at least 1.")
         found = find_signs(self.finder, photo.image) if self.finder else [WHOLE]

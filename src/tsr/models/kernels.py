@@ -140,7 +140,7 @@ def backward(shape: Shape, to_input: bool, parts: int) -> Callable[..., None]:
 @njit(cache=True)
 def dropout_mask(mask: np.ndarray, seed: int, rate: float) -> None:
     """Zeros and 1 / (1 - rate), from a hash of the seed and each position, which fills vectors."""
-    low, high, threshold, kept = uint32(seed), uint32(seed >> 32), uint32(rate * 2**32), np.float32(1 / (1 - rate))
+    low, high, threshold, kept = uint32(seed), uint32(seed >> 32), uint32(int(rate * 2**32)), np.float32(1 / (1 - rate))
     for i in range(len(mask)):
         draw = uint32(uint32(uint32(i) + low) * uint32(0x9E3779B1)) ^ high
         draw = uint32(uint32(draw ^ uint32(draw) >> uint32(16)) * uint32(0x85EBCA6B))  # MurmurHash3's last mixing

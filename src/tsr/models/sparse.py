@@ -17,7 +17,7 @@ class SparseConvPool(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
         pixels, taps, parts = _nhwc(x), _nhwc(weight), _threads()
-        shape = kernels.Shape(*pixels.shape[1:], *taps.shape[:2])  # type: ignore[call-arg]
+        shape = kernels.Shape(*pixels.shape[1:], *taps.shape[:2])
         pooled = np.empty((len(x), shape.rows, shape.columns, shape.filters), np.float32)
         corners = np.empty(padded(len(x)) * pooled[0].size, np.float32)
         arrays = pixels, taps, bias.detach().numpy(), pooled, corners

@@ -73,7 +73,7 @@ def load(_: Any, array: Any, start: Any, length: Any, rows: Any, stride: Any) ->
 def store(_: Any, array: Any, start: Any, vectors: Any) -> Any:
     def write(context: Any, builder: Any, signature: Any, values: Any) -> None:
         for index, register in enumerate(_unpacked(builder, values[2])):
-            builder.store(register, _address(context, builder, array, *values[:2], index * LANES), align=4)
+            builder.store(register, _address(context, builder, array, values[0], values[1], index * LANES), align=4)
 
     return types.void(array, types.int64, vectors), write
 

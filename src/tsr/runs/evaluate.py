@@ -13,13 +13,13 @@ from typing import Any
 import numpy as np
 
 from tsr.analysis.evaluation import FORMAT, Evaluation
-from tsr.analysis.photos import MOST_PICTURED, PhotoResult, PhotoScores
+from tsr.analysis.photos import PhotoScores, score_photos
 from tsr.analysis.robustness import robustness
 from tsr.analysis.scores import per_class_csv
 from tsr.data.cache import preprocessed
-from tsr.data.folder import class_identity, list_examples
+from tsr.data.folder import list_examples, model_ids
 from tsr.data.signset import SignSet
-from tsr.errors import InputError, suggest
+from tsr.errors import InputError
 from tsr.figures.evaluation import add_evaluation
 from tsr.figures.page import Page
 from tsr.figures.photos import add_photos
@@ -27,7 +27,7 @@ from tsr.inference.classifier import Classifier
 from tsr.inference.recogniser import Recogniser
 from tsr.runs.artifacts import CLASS_COUNTS, CONFIG
 from tsr.runs.compose import Composer
-from tsr.runs.config import DataConfig, RunConfig
+from tsr.runs.config import RunConfig
 from tsr.runs.datasets import load_source, load_splits
 from tsr.runs.overrides import key_of
 from tsr.runs.reproduce import with_overrides
@@ -35,7 +35,6 @@ from tsr.tracking.run import Run
 from tsr.training.hardware import set_up_process
 
 log = logging.getLogger(__name__)
-NO_CLASS = "-1"
 METRICS = ("accuracy", "top5_accuracy", "calibration_error")
 
 
@@ -77,6 +76,9 @@ def evaluate(
         if key.partition(".")[0] != "data" or key == "data.size":
             raise InputError(f"'{key}' belongs to the trained model. evaluate takes data= and data.* overrides only.")
     saved = RunConfig.from_yaml(run.read(CONFIG), CONFIG) if run else None
+    keys = set(map(key_of, overrides))
+    if saved and "data.root" in keys and "data" not in keys and "root" not in saved.data.source:
+        raise InputError("the run's data has no root. Say what kind the other is too, such as data=folder.")
     config = _data_config(classifier, saved, overrides, composer)
     set_up_process("cpu", int(saved.trainer.threads) if saved else 1)
     if run and saved and not (split or overrides or saved.trainer.test or "test_acc" in run.record.metrics):
@@ -84,23 +86,28 @@ def evaluate(
         split = "val"
     photos = None
     if split is None and _holds_photos(config, saved):
-        split, photos = _recognise(Recogniser(classifier, whole), config.data)
+        examples = list_examples(Path(str(config.data.root)), config.data.source.get("labels"))
+        tests = [example for example in examples if example.split == "test"]
+        split, photos = (
+            "test" if tests else "all images",
+            score_photos(Recogniser(classifier, whole), tests or examples),
+        )
         images, labels = np.stack([r.recognition.seen for r in photos.results]), [r.truth for r in photos.results]
         signs = SignSet(images, np.array(labels), np.arange(len(labels)), classifier.class_names)
         fingerprint = hashlib.sha256(f"{signs.fingerprint}{whole}".encode()).hexdigest()
     else:
         split, signs = (split, _named(config, split)) if split else _held_out(config, saved)
-        labels = _model_ids([signs.class_names[label] for label in signs.labels], classifier.class_names)
+        labels = model_ids([signs.class_names[label] for label in signs.labels], classifier.class_names)
         signs = SignSet(signs.images, np.array(labels), signs.tracks, classifier.class_names)
         fingerprint = signs.fingerprint
         if outside := labels.count(-1):
-            log.warning("left out %d images labelled %s, outside the model's classes.", outside, NO_CLASS)
+            log.warning("left out %d images labelled -1, outside the model's classes.", outside)
     evaluation = None
     if len(signs := signs[signs.labels >= 0]):
         predictions = classifier.score(preprocessed(signs, classifier.preprocessing))
         evaluation = Evaluation(predictions, signs.images, _class_counts(run, signs), robustness(classifier, signs))
     elif not photos:
-        raise InputError(f"every image is labelled {NO_CLASS}, outside the model's classes, so none can be scored.")
+        raise InputError("every image is labelled -1, outside the model's classes, so none can be scored.")
     source = Path(config.data.root).stem if config.data.root else str(config.choices.get("data"))
     name = f"{re.sub('[^A-Za-z0-9]+', '-', source)[:40]}-{fingerprint[:8]}".strip("-") if overrides else split
     return Examined(f"evaluation/{name}", f"{model_name}, on {source}: {split}", signs.class_names, evaluation, photos)
@@ -122,24 +129,6 @@ def _holds_photos(config: RunConfig, saved: RunConfig | None) -> bool:
     if source["_target_"] != "tsr.data.sources.folder" or source.get("crop") or not config.data.root:
         return False
     return not (saved and saved.data.source["_target_"] == source["_target_"] and _is_own(config, saved))
-
-
-def _recognise(recogniser: Recogniser, data: DataConfig) -> tuple[str, PhotoScores]:
-    examples = list_examples(Path(str(data.root)), data.source.get("labels"))
-    tests = [example for example in examples if example.split == "test"]
-    examples = tests or examples
-    truths = _model_ids([example.label for example in examples], recogniser.class_names)
-    results, pictured = [], {True: 0, False: 0}
-    for example, truth, photo in zip(examples, truths, recogniser.read(e.file for e in examples), strict=True):
-        if isinstance(photo, InputError):
-            raise InputError(f"{photo} Replace or remove it.")
-        result = PhotoResult(example.file.name, truth, recogniser.recognise(photo), None)
-        if pictured[result.right] < MOST_PICTURED:
-            pictured[result.right] += 1
-            photo.image.thumbnail((256, 256))
-            result = result._replace(photo=photo)
-        results.append(result)
-    return "test" if tests else "all images", PhotoScores(results)
 
 
 def _class_counts(run: Run | None, signs: SignSet) -> np.ndarray:
@@ -173,15 +162,3 @@ def _is_own(config: RunConfig, saved: RunConfig) -> bool:
         return config.data.root == saved.data.root or load_splits(config.data).fingerprint == saved.data.fingerprint
     except InputError:  # too small to split, so nothing was trained on it
         return False
-
-
-def _model_ids(labels: Sequence[str], names: tuple[str, ...]) -> list[int]:
-    """Classes match by name, or else a number is taken for an id. -1 and 'unknown' are outside the model's classes."""
-    ids = {class_identity(NO_CLASS): -1, class_identity("unknown"): -1}
-    if not any(map(str.isdecimal, names)):
-        ids |= {class_identity(str(index)): index for index in range(len(names))}
-    ids |= {class_identity(name): index for index, name in enumerate(names)}
-    for label in (found := {label: ids.get(class_identity(label)) for label in dict.fromkeys(labels)}):
-        if found[label] is None:
-            raise InputError(f"the data has a class '{label}', and the model does not. {suggest(label, names)}")
-    return [found[label] or 0 for label in labels]

@@ -48,10 +48,8 @@ def photo_settings(config: RunConfig) -> PhotoSettings | None:
         return None
     if not config.data.source.get("crop"):
         raise InputError("'photos' needs signs that are cut to their box. Set data.crop=true.")
-    if any(section.keys() - {"batch"} and section.get("transforms", 1) for section in _per_image(config)):
+    if any(
+        section.get("transforms") or "_target_" in section for section in (config.preprocessing, config.augmentation)
+    ):
         raise InputError("'photos' makes its images on the device. Set preprocessing=rgb, and a batched augmentation.")
     return PhotoSettings.checked(config.photos, "photos.")
-
-
-def _per_image(config: RunConfig) -> tuple[Spec, Spec]:
-    return config.preprocessing, config.augmentation
