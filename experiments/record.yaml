@@ -2,21 +2,23 @@
 #   tsr train experiment=record       scores and times: docs/results.md
 defaults:
   - override /model: signnet
+  - override /preprocessing: clahe_rgb
   - override /augmentation: strong
   - override /optimizer: muon
   - override /scheduler: linear
 
-scaling: log
+scaling: standard
 data:
   size: 48
   batch_size: 64
   val_share: 0
 model:
-  widths: [24, 64, 128]
+  widths: [32, 64, 128]
+  head: max
 optimizer:
   lr: 0.02
   adam_lr: 0.005
 trainer:
-  max_epochs: 15
+  max_epochs: 10
   keep: last
   label_smoothing: 0.1
