@@ -32,7 +32,7 @@ def test_every_model_composes_with_every_preprocessing(composer):
 def test_every_option_builds(composer):
     for group in GROUPS:
         for option in composer.options(group):
-            assert try_components(composer.config([f"{group}={option}"])) > 0
+            assert try_components(composer.config([f"{group}={option}", "data.crop=true"])) > 0
 
 
 def test_defaults_are_the_plain_ones(composer):
@@ -135,7 +135,7 @@ def test_a_group_override_replaces_that_section_of_a_saved_config(composer):
 
 
 def test_sweep_grammar(composer):
-    plan = make_plan(composer, ["seed=range(2)", "preprocessing=glob(clahe*)", "model.filters=[4,8],[6,16]"], True)
+    plan = make_plan(composer, ["seed=range(2)", "preprocessing=glob(clahe*,exclude=*rgb)", "model.filters=[4,8],[6,16]"], True)
     assert len({trial.name for trial in plan.trials}) == 8
     assert plan.trials[-1].name == "seed=1 preprocessing=clahe8 model.filters=[6,16]"
 
