@@ -135,7 +135,9 @@ def test_a_group_override_replaces_that_section_of_a_saved_config(composer):
 
 
 def test_sweep_grammar(composer):
-    plan = make_plan(composer, ["seed=range(2)", "preprocessing=glob(clahe*,exclude=*rgb)", "model.filters=[4,8],[6,16]"], True)
+    plan = make_plan(
+        composer, ["seed=range(2)", "preprocessing=glob(clahe*,exclude=*rgb)", "model.filters=[4,8],[6,16]"], True
+    )
     assert len({trial.name for trial in plan.trials}) == 8
     assert plan.trials[-1].name == "seed=1 preprocessing=clahe8 model.filters=[6,16]"
 
