@@ -65,7 +65,7 @@ def test_small_tilted_and_squeezed_signs_are_found(model):
 
 def test_no_sign_and_a_strange_sign_are_unknown(model):
     empty = model.predict([street(seed=10**6 + seed) for seed in range(20)] + [Image.new("RGB", (1, 1), "white")])
-    assert sum(result.unknown and result.box is None for result in empty) >= 20
+    assert sum(result.unknown for result in empty) >= 20 and empty[-1].box is None
     forty, fifty = model.predict([street(limit("40")), street(limit("50"))])
     assert forty.unknown and near(forty.box, STOP_BOX) and len(forty.top) == 5
     assert not fifty.unknown and fifty.top[0].name == "Speed limit (50km/h)"

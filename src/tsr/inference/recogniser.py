@@ -5,7 +5,7 @@ import os
 from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple, overload
 
@@ -24,6 +24,8 @@ from tsr.processes import usable_cores
 SHIPPED = Path(__file__).with_name("shipped") / "photos.safetensors"
 WHOLE = Candidate(Box(0, 0, 1, 1, 1, 1), 1.0)
 CLOSE_UP = 0.5  # the share of a photo's sides, above which the sign is framed well as it is
+SURE = 0.9
+LOOKALIKE = 0.45  # score times probability, below which a detail of a photo, such as an eye, only resembles a sign
 
 
 class Guess(NamedTuple):
@@ -107,29 +109,33 @@ class Recogniser:
     def _recognise(self, photo: Photo, top: int) -> Recognition:
         if top < 1:
             raise InputError(f"top is {top}, but should be at least 1.")
-        found = find_signs(self.finder, photo.image) if self.finder else [WHOLE]
-        candidates = [
-            Candidate(look_closer(self.finder, photo.image, box), score)
-            for box, score in found
-            if self.finder and score >= FOUND
-        ] or [WHOLE]
+        if self.finder is None:
+            return self._classify(photo, [WHOLE], top)
+        found = [candidate for candidate in find_signs(self.finder, photo.image) if candidate.score >= FOUND]
+        candidates = [Candidate(look_closer(self.finder, photo.image, box), score) for box, score in found]
+        result = self._classify(photo, candidates or [WHOLE], top)
+        if not self.classifier.finder:
+            return replace(result, unknown=result.unknown or not found)
+        if found and not result.unknown:
+            return result
+        # This classifier knows what no sign looks like, so it may overrule a finder that missed a close-up.
+        whole = self._classify(photo, [WHOLE], top) if found else result
+        return whole if whole.top[0].probability >= SURE else replace(result, unknown=True)
+
+    def _classify(self, photo: Photo, candidates: list[Candidate], top: int) -> Recognition:
         views = np.stack([self._view(photo.image, candidate.box) for candidate in candidates])
         outputs = self.classifier.probabilities(self.classifier.preprocessing(views), with_unknown=True)
         known = outputs[:, : len(self.class_names)]
         # The main sign is large, clearly a sign, and rather one that the model knows than the plate below it.
         merits = [c.score * extent(c.box) * (0.4 + p.max()) for c, p in zip(candidates, known, strict=True)]
         main = int(np.argmax(merits))
-        probabilities, box = known[main], candidates[main].box
-        best = probabilities.max()
-        if self.classifier.finder:  # it has learnt what no sign looks like, so it may overrule the finder
-            unknown = best < 1 - probabilities.sum() or (found[0].score < FOUND and best < 0.9)
-        else:
-            unknown = best < 0.5 or found[0].score < FOUND
+        probabilities, (box, score) = known[main], candidates[main]
+        best, other = probabilities.max(), outputs[main, -1] if self.classifier.finder else 0.5
         order = np.argsort(-probabilities, kind="stable")[:top].tolist()
         return Recognition(
             top=[Guess(label, self.class_names[label], float(probabilities[label])) for label in order],
             box=None if candidates[main] is WHOLE else _pixels(box, photo),
-            unknown=bool(unknown),
+            unknown=bool(best < other or (extent(box) < CLOSE_UP and score * best < LOOKALIKE)),
             probabilities=probabilities,
             seen=views[main],
         )
