@@ -1,5 +1,5 @@
 # The model that ships with tsr: it finds the sign in a photo, and knows a stranger. It needs GTSRB at native size.
-#   tsr train experiment=photos       scores and times: docs/photos.md
+#   tsr train experiment=photos       scores and times: src/tsr/inference/shipped/README.md
 defaults:
   - override /model: signnet
   - override /augmentation: strong
@@ -11,17 +11,18 @@ scaling: log
 data:
   size: 48
   crop: true
-  batch_size: 96
+  batch_size: 256
   val_share: 0.05
 model:
-  widths: [24, 64, 128]
+  widths: [40, 80, 152]
+  head: max
 augmentation:
   batch:
     affine: null  # the stage tilts the signs
 optimizer:
-  lr: 0.025
-  adam_lr: 0.008
+  lr: 0.02
+  adam_lr: 0.005
 trainer:
-  max_epochs: 6
+  max_epochs: 30
   keep: last
   label_smoothing: 0.1

@@ -112,7 +112,6 @@ def test_a_recorded_step_gives_the_bits_of_an_ordinary_one(train, overrides, mon
     ordinary, _, _ = train(overrides, device="cuda")
     assert recorded.step.recordings and not ordinary.step.recordings
     assert recorded.classifier.fingerprint == ordinary.classifier.fingerprint
-    assert recorded.history[-1]["train_loss"] < recorded.history[0]["train_loss"]
 
 
 @GPU

@@ -7,9 +7,9 @@ stage:
   _target_: tsr.transforms.stage.Stage
   degrees: 28
   shear: 0.45
-  scenes: 0.25  # the share of each batch that the finder sees too
+  scenes: 0.5  # the share of each batch that the finder sees too
   smallest: 0.11
 # Generated images, for each training image.
 known: 0.7
 strangers: 0.6
-backgrounds: 0.08
+backgrounds: 0.12

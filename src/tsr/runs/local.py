@@ -26,6 +26,8 @@ from tsr.tracking.store import Store
 from tsr.training.hardware import gpu_count
 
 WORKER_BYTES = 400 * 2**20
+# Starting a process takes far longer than a small run on a GPU does, so several share one unless their data is large.
+ON_A_GPU, SHARED_BYTES = 4, 512 * 2**20
 
 
 def most_at_once(configs: Sequence[RunConfig], trials: int, n_jobs: int | str) -> int:
@@ -35,10 +37,11 @@ def most_at_once(configs: Sequence[RunConfig], trials: int, n_jobs: int | str) -
     on_gpu = gpu_count() and all(config.trainer.device != "cpu" for config in configs)
     threads = max(1 if config.trainer.threads == "auto" else config.trainer.threads for config in configs)
     largest = load_splits(max(configs, key=lambda config: config.data.size).data)
-    need = WORKER_BYTES + 3 * sum(signs.images.nbytes for signs in largest.present().values())
-    return max(
-        1, min(trials, gpu_count() if on_gpu else usable_cores() // threads, psutil.virtual_memory().available // need)
-    )
+    data = sum(signs.images.nbytes for signs in largest.present().values())
+    limits = [trials, usable_cores() // threads, psutil.virtual_memory().available // (WORKER_BYTES + 3 * data)]
+    if on_gpu:
+        limits.append(gpu_count() * (ON_A_GPU if data < SHARED_BYTES else 1))
+    return max(1, min(limits))
 
 
 @dataclass

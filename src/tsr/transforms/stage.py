@@ -19,9 +19,7 @@ class Stage(nn.Module):
 
     backgrounds: Tensor
 
-    def __init__(
-        self, degrees: Amount = 28, shear: Amount = 0.45, scenes: Share = 0.25, smallest: Share = 0.11
-    ) -> None:
+    def __init__(self, degrees: Amount = 28, shear: Amount = 0.45, scenes: Share = 0.5, smallest: Share = 0.11) -> None:
         super().__init__()
         self.degrees, self.shear, self.share, self.smallest = degrees, shear, scenes, smallest
         self.weather = nn.Sequential(Blur(0.3), Colour(0.5, 0.15), Light(0.6, 0.5, 0.3))
