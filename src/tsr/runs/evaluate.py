@@ -105,7 +105,7 @@ def evaluate(
     evaluation = None
     if len(signs := signs[signs.labels >= 0]):
         predictions = classifier.score(preprocessed(signs, classifier.preprocessing))
-        evaluation = Evaluation(predictions, signs.images, run and _class_counts(run), robustness(classifier, signs))
+        evaluation = Evaluation(predictions, signs.images, _class_counts(run), robustness(classifier, signs))
     elif not photos:
         raise InputError("every image is labelled -1, outside the model's classes, so none can be scored.")
     source = Path(config.data.root).stem if config.data.root else str(config.choices.get("data"))
@@ -131,7 +131,10 @@ def _holds_photos(config: RunConfig, saved: RunConfig | None) -> bool:
     return not (saved and saved.data.source["_target_"] == source["_target_"] and _is_own(config, saved))
 
 
-def _class_counts(run: Run) -> np.ndarray:
+def _class_counts(run: Run | None) -> np.ndarray | None:
+    """How many training images each class had. A model file does not say."""
+    if run is None:
+        return None
     return np.array([int(row["images"]) for row in csv.DictReader(run.read(CLASS_COUNTS).decode().splitlines(True))])
 
 
