@@ -103,7 +103,8 @@ def test_a_grid_outlasts_a_requeue_a_dead_shell_and_an_absent_server(project, se
     results += [project.tsr("export", "latest", "--out", "a.safetensors", "--register", "signs", *mine[:2])]
     results += [project.tsr(command, parent.id[:8]) for command in ("report", "runs")]
     assert "identical" in results[-5].out and parent.has("report/report.html")
-    assert {path.name for path in project.folder.glob("[!h]*")} == {"behave", "mine", "reports", "slurm-logs"}
+    made = {"a.safetensors", "behave", "mine", "reports", "slurm-logs", "stop.png"}
+    assert {path.name for path in project.folder.glob("[!h]*")} == made
     files = [path for folder in (project.folder, server.folder) for path in folder.rglob("*") if path.is_file()]
     assert not [path for path in files if PASSWORD.encode() in path.read_bytes()]
     assert PASSWORD not in str([results, [run.record for run in project.runs()]])

@@ -24,7 +24,7 @@ from tsr.processes import usable_cores
 SHIPPED = Path(__file__).with_name("shipped") / "photos.safetensors"
 WHOLE = Candidate(Box(0, 0, 1, 1, 1, 1), 1.0)
 CLOSE_UP = 0.5  # the share of a photo's sides, above which the sign is framed well as it is
-SURE = 0.9
+SURE = 0.9  # the probability with which a whole photo overrules the finder
 LOOKALIKE = 0.45  # score times probability, below which a detail of a photo, such as an eye, only resembles a sign
 
 
@@ -146,7 +146,6 @@ class Recogniser:
         if blueprint.margin and min(box.x2 - box.x1, box.y2 - box.y1) > CLOSE_UP:
             box = WHOLE.box
         across, down = blueprint.margin * (box.x2 - box.x1), blueprint.margin * (box.y2 - box.y1)
-        x1, y1, x2, y2 = np.clip([box.x1 - across, box.y1 - down, box.x2 + across, box.y2 + down], 0, 1) * (
-            2 * image.size
-        )
+        grown = np.clip([box.x1 - across, box.y1 - down, box.x2 + across, box.y2 + down], 0, 1)
+        x1, y1, x2, y2 = grown * (2 * image.size)
         return np.asarray(image.resize((blueprint.size,) * 2, Image.Resampling.BILINEAR, (x1, y1, x2, y2)))

@@ -16,7 +16,8 @@ class ConvPool(nn.Conv2d):
     def forward(self, x: Tensor) -> Tensor:
         # Wide layers suit the stock convolution, and classifying a few images does not repay loading the loops.
         worthwhile = self.in_channels <= 16 and (torch.is_grad_enabled() or len(x) > 4)
-        if worthwhile and min(x.shape[2:]) > self.kernel_size[0] and _plain_cpu(x):
+        fits = x.ndim == 4 and x.shape[1] == self.in_channels and len(x) > 0 and min(x.shape[2:]) > self.kernel_size[0]
+        if worthwhile and fits and _plain_cpu(x):  # the loops check no bounds
             from tsr.models.sparse import SparseConvPool  # most networks need no Numba
 
             return SparseConvPool.apply(x, self.weight, self.bias)

@@ -88,10 +88,8 @@ def evaluate(
     if split is None and _holds_photos(config, saved):
         examples = list_examples(Path(str(config.data.root)), config.data.source.get("labels"))
         tests = [example for example in examples if example.split == "test"]
-        split, photos = (
-            "test" if tests else "all images",
-            score_photos(Recogniser(classifier, whole), tests or examples),
-        )
+        split = "test" if tests else "all images"
+        photos = score_photos(Recogniser(classifier, whole), tests or examples)
         images, labels = np.stack([r.recognition.seen for r in photos.results]), [r.truth for r in photos.results]
         signs = SignSet(images, np.array(labels), np.arange(len(labels)), classifier.class_names)
         fingerprint = hashlib.sha256(f"{signs.fingerprint}{whole}".encode()).hexdigest()
