@@ -149,3 +149,5 @@ def test_jitter_has_the_effect_of_the_albumentations_pipeline():
         for option in ("basic", "albumentations")
     )
     assert np.abs(ours.mean(0) - theirs.mean(0)).mean() < 2 and np.abs(ours.std(0) - theirs.std(0)).mean() < 2
+    shifts = [(x[..., 0] > x.max((1, 2))[:, :1, None] - 40).sum(1).argmax(1).std() for x in (ours, theirs)]
+    assert shifts[0] == pytest.approx(shifts[1], rel=0.06)

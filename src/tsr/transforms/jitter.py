@@ -12,7 +12,7 @@ from tsr.components import Amount, Share
 class Jitter(ImageOnlyTransform):
     """What albumentations' Affine and then RandomBrightnessContrast do, at a twentieth of their cost.
 
-    Each side is scaled by up to `zoom` and shifted by up to `shift`, and black fills what comes into view.
+    Each side is scaled by up to `zoom` and shifted by up to `shift`, in whole pixels, and black fills what comes into view.
     """
 
     def __init__(
@@ -30,7 +30,7 @@ class Jitter(ImageOnlyTransform):
         angle, middle = np.radians(self.degrees * draws[:, 0]), (np.array(sides) - 1) / 2
         turn = np.stack([np.cos(angle), -np.sin(angle), np.sin(angle), np.cos(angle)], axis=1).reshape(-1, 2, 2)
         linear = turn * (1 + self.zoom * draws[:, None, 1:3])
-        offsets = middle - linear @ middle + self.shift * draws[:, 3:5] * sides
+        offsets = middle - linear @ middle + np.trunc(self.shift * draws[:, 3:5] * sides)
         poses = np.concatenate([linear, offsets[..., None]], axis=2)
         gains, lifts = (1 + self.contrast * draws[:, 5]).tolist(), (255 * self.brightness * draws[:, 6]).tolist()
         posed = (cv2.warpAffine(image, pose, sides) for image, pose in zip(images, poses, strict=True))
