@@ -10,9 +10,9 @@ from tsr.components import Amount, Share
 
 
 class Jitter(ImageOnlyTransform):
-    """What albumentations' Affine and then RandomBrightnessContrast do, at a twentieth of their cost.
+    """What albumentations' Affine and then RandomBrightnessContrast do, at a fraction of their cost.
 
-    Each side is scaled by up to `zoom` and shifted by up to `shift`, in whole pixels, and black fills what comes into view.
+    Each side is scaled by up to `zoom` and shifted by up to `shift`, in whole pixels. Black fills the rest.
     """
 
     def __init__(
