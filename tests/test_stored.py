@@ -24,7 +24,7 @@ def stored(request, tmp_path):
 def test_there_is_a_sample_of_this_release():
     from tsr import __version__
 
-    assert __version__ in [path.stem for path in RELEASES]
+    assert RELEASES and (".dev" in __version__ or __version__ in [path.stem for path in RELEASES])
 
 
 def test_a_stored_model_answers_as_it_did(stored):

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from tsr.inference.recogniser import Recogniser
 
-__version__ = "0.1.0"
+__version__ = "0.2.0.dev0"
 
 # These libraries call home unless told otherwise before they are imported.
 os.environ.setdefault("NO_ALBUMENTATIONS_UPDATE", "1")

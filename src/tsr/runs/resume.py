@@ -7,7 +7,8 @@ from tsr.runs.artifacts import CONFIG, PLAN
 from tsr.runs.config import RunConfig
 from tsr.runs.datasets import find_data
 from tsr.runs.plan import Plan
-from tsr.runs.preflight import fit_to_machine, preflight, refind_data, try_components
+from tsr.runs.preflight import fit_to_machine, preflight, refind_data
+from tsr.runs.rehearsal import try_components
 from tsr.runs.sweep import Sweep, check_launcher
 from tsr.runs.train import train_here
 from tsr.tracking.record import FAILED, KILLED, RUNNING, RunRecord, Tag

@@ -21,6 +21,9 @@ class Tag(StrEnum):
     PRUNED = "tsr.pruned"
     SYNTHETIC = "tsr.synthetic"
     DATA = "tsr.data_fingerprint"
+    VALIDATION = "tsr.validation_fingerprint"  # of the images that it validates on, at any size or crop
+    CODE_CHANGED = "tsr.code_changed"  # it was resumed with other code of the user's, who insisted
+    UPGRADED = "tsr.upgraded"  # it was resumed with another tsr, or other packages
     WEIGHTS = "tsr.weights_fingerprint"
     REPRODUCES = "tsr.reproduces"
     IDENTICAL = "tsr.identical"
