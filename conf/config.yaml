@@ -23,6 +23,7 @@ data:
   fold: null  # validate on this one of `folds` parts, counted from 0
   folds: 5
   split_seed: 0
+  seen_by: null  # a run whose training images are not held out. init_from=RUN sets it
 
 trainer:
   max_epochs: 10

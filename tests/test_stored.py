@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -53,7 +54,7 @@ def test_a_stored_sweep_continues_from_its_checkpoints(stored):
 
 def test_newer_formats_are_refused(stored):
     def newer(content):
-        return content.replace(b"format: 1", b"format: 9").replace(b'format": 1', b'format": 9')
+        return re.sub(rb'(format"?): \d', rb"\1: 9", content)
 
     parent, (trial, _) = stored.sweep()
     model = stored.folder / "model.safetensors"
@@ -67,7 +68,7 @@ def test_newer_formats_are_refused(stored):
         "resume latest",
         "evaluate latest",
     ):
-        assert "has format version 9, and this tsr reads up to 1. Upgrade tsr." in stored.refuses(*command.split())
+        assert re.search(r"version 9, and this tsr reads up to \d. Upgrade tsr.", stored.refuses(*command.split()))
     checkpoint = io.BytesIO()
     torch.save(torch.load(io.BytesIO(trial.read("checkpoint.pt"))) | {"format": 9}, checkpoint)
     trial.save("checkpoint.pt", checkpoint.getvalue())

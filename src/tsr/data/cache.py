@@ -2,7 +2,6 @@
 
 import hashlib
 import logging
-import os
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from functools import cache
@@ -11,22 +10,18 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-import platformdirs
 from filelock import FileLock
 
 from tsr.components import trusted_folders
 from tsr.data.signset import SignSet, Splits
 from tsr.errors import TsrError
 from tsr.files import atomic_write, fingerprint_code
+from tsr.folders import cache_folder
 from tsr.transforms.pipeline import Preprocessing
 
 log = logging.getLogger(__name__)
 Arrays = dict[str, np.ndarray]
 MAX_BYTES = 10 * 2**30
-
-
-def cache_folder() -> Path:
-    return Path(os.environ.get("TSR_CACHE") or platformdirs.user_cache_dir("tsr"))
 
 
 def preprocessed(signs: SignSet, preprocessing: Preprocessing) -> SignSet:

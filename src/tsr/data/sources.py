@@ -6,13 +6,14 @@ from typing import Annotated
 from pydantic import Field
 
 from tsr.components import Count
-from tsr.data.cache import cache_folder, cached_splits
+from tsr.data.cache import cached_splits
 from tsr.data.download import download
 from tsr.data.folder import read_folder
 from tsr.data.generated.synthetic import draw_splits
 from tsr.data.gtsrb import read_gtsrb
 from tsr.data.signset import Splits
 from tsr.errors import InputError
+from tsr.folders import cache_folder
 
 
 def gtsrb(root: Path | None = None, size: int = 32, crop: bool = False) -> Splits:
@@ -20,7 +21,14 @@ def gtsrb(root: Path | None = None, size: int = 32, crop: bool = False) -> Split
     return read_gtsrb(root or download(cache_folder() / "gtsrb"), size, crop)
 
 
-def folder(root: Path | None, labels: str | None = None, size: int = 32, crop: bool = False) -> Splits:
+def folder(
+    root: Path | None,
+    labels: str | None = None,
+    size: int = 32,
+    crop: bool = False,
+    splits: object = None,
+    legacy: bool = False,
+) -> Splits:
     """The user's own signs."""
     if root is None:
         raise InputError("data=folder needs 'data.root': the folder or zip archive that holds your signs.")

@@ -33,7 +33,7 @@ SLURM = "submitit_slurm"
 RUNNERS = {"hydra/sweeper": ["grid", "optuna"], "hydra/launcher": ["local", SLURM]}
 ALL_GROUPS = (*GROUPS, "experiment", *RUNNERS)
 # The keys of `data` that belong to the run, and so outlast a change of source.
-RUN_DATA_KEYS = ("size", "batch_size", "val_share", "fold", "folds", "split_seed")
+RUN_DATA_KEYS = ("size", "batch_size", "val_share", "fold", "folds", "split_seed", "seen_by")
 
 
 class Composer:

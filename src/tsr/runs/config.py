@@ -9,8 +9,9 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 
 from tsr.components import Share, Spec, describe
 from tsr.errors import InputError, one_line, require_format, suggest
+from tsr.runs.migrations import migrate_config
 
-FORMAT = 1
+FORMAT = 2
 MAX_BYTES = 2**20
 GROUPS = ("data", "model", "preprocessing", "augmentation", "balance", "optimizer", "scheduler", "stop", "photos")
 HARDWARE = ("device", "threads", "precision", "memory_format")
@@ -56,6 +57,7 @@ class DataConfig(Section):
     fold: Annotated[int, Field(ge=0)] | None
     folds: Annotated[int, Field(ge=2)]
     split_seed: Seed
+    seen_by: str | None = None
     fingerprint: str | None = None
 
     @property
@@ -127,8 +129,9 @@ class RunConfig(Section):
             raise InputError(f"{what} is not valid UTF-8 YAML: {one_line(error)}") from error
         if not isinstance(values, dict) or "format" not in values:
             raise InputError(f"{what} is not a saved config, which has a 'format' key. Use a run's config.yaml.")
-        require_format(values.pop("format"), FORMAT, what)
+        require_format(version := values.pop("format"), FORMAT, what)
         values.pop("hydra", None)
+        values = migrate_config(values, version)
         return cls.checked(OmegaConf.to_container(OmegaConf.create(literal(values, escaped=True)), resolve=True))
 
 

@@ -39,5 +39,6 @@ def inherit(tree: DictConfig, source: str, overridden: Sequence[str]) -> None:
     """Give a config the source's network and input, but for the groups that the user chose."""
     blueprint = load_model(source).blueprint
     tree.scaling, tree.data.size = blueprint.scaling, blueprint.size
+    tree.data.seen_by = None if Path(source).is_absolute() else source
     for group in {"model", "preprocessing"} - set(overridden):
         tree[group], tree.choices[group] = literal(getattr(blueprint, group)), blueprint.choices.get(group)

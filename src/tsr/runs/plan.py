@@ -17,10 +17,11 @@ from tsr.components import Count, Share
 from tsr.errors import InputError, require_format
 from tsr.runs.compose import ALL_GROUPS, SLURM, Composer, finish, resolved
 from tsr.runs.config import HARDWARE, CountOrAuto, RunConfig, Section, Seed, flatten
+from tsr.runs.migrations import migrate_config
 from tsr.runs.overrides import key_of, normalise, parse, value_of
 from tsr.tracking.record import setting_text
 
-FORMAT = 1
+FORMAT = 2
 MAX_TRIALS = 10_000
 
 
@@ -86,7 +87,9 @@ class Plan(Section):
     @classmethod
     def from_json(cls, content: bytes) -> Self:
         values = json.loads(content)
-        require_format(values.pop("format", None), FORMAT, "the sweep's plan")
+        require_format(version := values.pop("format", None), FORMAT, "the sweep's plan")
+        for trial in values.get("trials", []):
+            trial["config"] = migrate_config(trial["config"], version)
         return cls.checked(values)
 
 

@@ -56,9 +56,12 @@ def reproduce(reference: str, overrides: Sequence[str], composer: Composer, comm
 def with_overrides(saved: RunConfig, overrides: Sequence[str], composer: Composer) -> RunConfig:
     """A saved config with these changes, on its own data unless they name other data."""
     config = composer.config(overrides, saved)  # any mistake shows before the data is looked for
-    if {"data", "data.root", "data.fingerprint"} & set(map(key_of, overrides)):
-        return config
-    return composer.config(overrides, find_data(saved))
+    keys = {key for key in map(key_of, overrides) if key.partition(".")[0] == "data"}
+    if not keys & {"data", "data.root", "data.fingerprint"}:
+        config = composer.config(overrides, find_data(saved))
+    if config.data.source.get("legacy") and keys - {"data.batch_size", "data.size", "data.crop"}:
+        return config.changed("data", legacy=False)  # the old rules serve only to give a run its old split
+    return config
 
 
 def _read_source(reference: str) -> tuple[Run | None, RunConfig]:
