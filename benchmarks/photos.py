@@ -25,10 +25,13 @@ def predict(folder: Path) -> dict[str, Any]:
 
 
 def scores(name: str, answers: dict[str, Any], truths: dict[str, int]) -> dict[str, str]:
-    right = [answers[file]["top"][0]["class_id"] == truth for file, truth in truths.items()]
-    unknown = [answers[file]["unknown"] for file in truths]
-    counts = {"first choice right": sum(right), "unknown": sum(unknown)}
-    counts["right and not unknown"] = sum(r and not u for r, u in zip(right, unknown, strict=True))
+    told = {file: -1 if answers[file]["unknown"] else answers[file]["top"][0]["class_id"] for file in truths}
+    counts = {
+        "right answer": sum(told[file] == truth for file, truth in truths.items()),
+        "named wrong": sum(told[file] not in (truth, -1) for file, truth in truths.items()),
+        "wrongly called unknown": sum(told[file] == -1 != truth for file, truth in truths.items()),
+        "first choice right": sum(answers[file]["top"][0]["class_id"] == truth for file, truth in truths.items()),
+    }
     return {"set": name, "images": str(len(truths))} | {k: f"{n} ({n / len(truths):.2%})" for k, n in counts.items()}
 
 

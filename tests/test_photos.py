@@ -12,6 +12,7 @@ import torch
 from PIL import Image
 
 import tsr
+from tsr.analysis.photos import PhotoResult, PhotoScores
 from tsr.data.generated.backgrounds import draw_background
 from tsr.data.generated.drawings import BLACK, RED, WHITE, Pen, draw_sign
 from tsr.errors import InputError
@@ -140,8 +141,21 @@ def test_evaluate_scores_and_draws_labelled_photos(empty):
     empty.write("photos/labels.csv", "file,class_id\nstop.jpg,14\nyield.jpg,12\nforty.jpg,-1\n")
     scores = json.loads(empty.tsr("evaluate", "data=folder", "data.root=photos", "--json", "--out", "out").out)
     counts = {"known": 2, "first_choice_right": 1, "wrongly_unknown": 0, "others": 1, "others_unknown": 1}
-    assert scores["photos"] == counts and scores["accuracy"] == 0.5
+    assert scores["photos"] == counts | {"named_right": 1, "named_wrong": 1} and scores["accuracy"] == 0.5
     assert (empty.folder / "out/photos_01.png").exists() and not (empty.folder / "mlruns").exists()
+
+
+def test_a_known_sign_that_is_answered_unknown_is_not_counted_as_right(model):
+    stop, forty = model.predict([street(draw_sign(14)), street(limit("40"))])
+    answers = [(14, stop), (13, stop), (forty.top[0].class_id, forty), (-1, forty)]
+    scores = PhotoScores([PhotoResult("a.jpg", truth, recognition, None) for truth, recognition in answers])
+    assert scores.summary()["first_choice_right"] == 2
+    assert scores.headline() == {
+        "named right": "1 of 3",
+        "named wrong": "1 of 3",
+        "wrongly called unknown": "1 of 3",
+        "other signs called unknown": "1 of 1",
+    }
 
 
 def test_python_takes_paths_images_and_arrays_alike(model, tmp_path):

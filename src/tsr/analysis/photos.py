@@ -25,6 +25,7 @@ class PhotoResult(NamedTuple):
 
     @property
     def right(self) -> bool:
+        """By the answer that a user gets: `unknown` is wrong for a known sign, whatever the first choice."""
         return self.recognition.unknown if self.truth < 0 else self.first_right and not self.recognition.unknown
 
 
@@ -36,6 +37,8 @@ class PhotoScores:
         known, others = [r for r in self.results if r.truth >= 0], [r for r in self.results if r.truth < 0]
         return {
             "known": len(known),
+            "named_right": sum(result.right for result in known),
+            "named_wrong": sum(not (result.right or result.recognition.unknown) for result in known),
             "first_choice_right": sum(result.first_right for result in known),
             "wrongly_unknown": sum(result.recognition.unknown for result in known),
             "others": len(others),
@@ -49,7 +52,8 @@ class PhotoScores:
             return f"{counts[part]} of {counts[whole]}" if counts[whole] else "–"
 
         return {
-            "first choice right": share("first_choice_right", "known"),
+            "named right": share("named_right", "known"),
+            "named wrong": share("named_wrong", "known"),
             "wrongly called unknown": share("wrongly_unknown", "known"),
             "other signs called unknown": share("others_unknown", "others"),
         }
@@ -60,7 +64,8 @@ class PhotoScores:
     def to_csv(self) -> str:
         def row(result: PhotoResult) -> dict[str, Any]:
             first, unknown = result.recognition.top[0], result.recognition.unknown
-            return {"file": result.file, "truth": result.truth, **first._asdict(), "unknown": unknown}
+            answer = {**first._asdict(), "unknown": unknown}
+            return {"file": result.file, "truth": result.truth, **answer, "right": result.right}
 
         return to_csv(list(map(row, self.results)))
 
