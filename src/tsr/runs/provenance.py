@@ -1,5 +1,6 @@
 """The code, packages and hardware behind a run."""
 
+import json
 import platform
 import subprocess
 from functools import cache
@@ -10,6 +11,9 @@ from typing import Any
 import tsr
 from tsr.components import trusted_folders
 from tsr.files import fingerprint_code
+from tsr.runs.artifacts import CONFIG, ENVIRONMENT
+from tsr.runs.config import RunConfig
+from tsr.tracking.run import Run
 from tsr.training.hardware import describe_hardware
 
 FORMAT = 1
@@ -17,6 +21,14 @@ PACKAGES = (
     "torch", "pytorch-lightning", "numpy", "albumentations", "opencv-python-headless", "pillow",
     "hydra-core", "omegaconf", "mlflow",
 )  # fmt: skip
+
+
+def record_setting(run: Run, config: RunConfig) -> None:
+    """A resumed run keeps the params and environment that it began with."""
+    if not run.has(ENVIRONMENT):
+        run.save(CONFIG, config.to_yaml())
+        run.log_once(params=config.params(), tags=environment_tags(config.trainer.device))
+        run.save(ENVIRONMENT, json.dumps(environment(config.trainer.device), indent=2))
 
 
 def environment(device: str) -> dict[str, Any]:

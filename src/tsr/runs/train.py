@@ -1,6 +1,5 @@
 """Training one run. A lone run, a sweep's trial and a resumed run all go through `train`."""
 
-import json
 import logging
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -16,13 +15,13 @@ from tsr.errors import TsrError, one_line
 from tsr.inference.classifier import Classifier
 from tsr.models.summary import layer_table
 from tsr.progress import Bar
-from tsr.runs.artifacts import CHECKPOINT, CLASS_COUNTS, CONFIG, ENVIRONMENT, LAYERS, MODEL
+from tsr.runs.artifacts import CHECKPOINT, CLASS_COUNTS, CONFIG, LAYERS, MODEL
 from tsr.runs.assemble import assemble
 from tsr.runs.callbacks import Progress, Prune, PrunedError, Record, Report
 from tsr.runs.config import RunConfig
 from tsr.runs.datasets import load_splits
 from tsr.runs.finetune import load_model
-from tsr.runs.provenance import environment, environment_tags
+from tsr.runs.provenance import record_setting
 from tsr.tracking.record import FINISHED, KILLED, TRAINING, RunRecord, Tag
 from tsr.tracking.run import Run
 from tsr.tracking.store import Store
@@ -70,7 +69,7 @@ def train(
     """Train from the run's checkpoint, or from the start, and close the run. Call it within `run.truthful()`."""
     device = torch.device("cuda", gpu) if config.trainer.device == "cuda" else torch.device("cpu")
     set_up_process(device.type, int(config.trainer.threads))
-    _log_setting(run, config)
+    record_setting(run, config)
     splits = load_splits(config.data)
     if splits.fingerprint != config.data.fingerprint:
         raise TsrError(f"the data in {config.data.root} has changed since this run was set up.")
@@ -120,11 +119,3 @@ def score(run: Run, classifier: Classifier, sets: Mapping[str, SignSet]) -> dict
             run.save(f"{name}/predictions.npz", predictions.to_bytes())
             run.save(f"{name}/per_class.csv", per_class_csv(predictions))
     return metrics
-
-
-def _log_setting(run: Run, config: RunConfig) -> None:
-    """A resumed run keeps the params and environment that it began with."""
-    if not run.has(ENVIRONMENT):
-        run.save(CONFIG, config.to_yaml())
-        run.log_once(params=config.params(), tags=environment_tags(config.trainer.device))
-        run.save(ENVIRONMENT, json.dumps(environment(config.trainer.device), indent=2))
