@@ -14,6 +14,7 @@ from typing import Any
 import psutil
 
 from tsr.interrupts import handle_interrupts, release_holds
+from tsr.streams import guard_streams
 
 
 def usable_cores() -> int:
@@ -46,6 +47,7 @@ def become_worker() -> None:
     """Leave Ctrl-C and the display to the parent, and end at once if it dies."""
     handle_interrupts()
     release_holds()
+    guard_streams()
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     logging.getLogger("tsr").setLevel(logging.ERROR)
     threading.Thread(target=_follow_parent, daemon=True).start()

@@ -4,15 +4,26 @@ import logging
 import time
 from contextlib import ExitStack
 from types import TracebackType
-from typing import Self
+from typing import Self, TextIO, cast
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn, TimeRemainingColumn
 
 from tsr.interrupts import on_interrupt
+from tsr.streams import Lasting, as_text
 
 log = logging.getLogger(__name__)
-console = Console(stderr=True, highlight=False, markup=False, emoji=False, soft_wrap=True)
+_console = Console(stderr=True, highlight=False, markup=False, emoji=False, soft_wrap=True)
+
+
+def draw_on(stream: TextIO) -> None:
+    """A live bar needs a stream that takes control codes. So all text that goes to it passes `as_text` here."""
+    _console.file = cast(TextIO, Lasting(stream))
+
+
+def say(text: str) -> None:
+    """Print above a live bar."""
+    _console.print(as_text(text))
 
 
 class Bar:
@@ -31,10 +42,10 @@ class Bar:
             TextColumn("left  {task.fields[note]}", markup=False),
         )
         self.shown = log.isEnabledFor(logging.INFO)
-        self.live = self.shown and console.is_terminal
+        self.live = self.shown and _console.is_terminal
         self.progress = Progress(
             *columns,
-            console=console,
+            console=_console,
             auto_refresh=False,
             transient=True,
             speed_estimate_period=600,
@@ -42,7 +53,7 @@ class Bar:
             redirect_stderr=False,
             disable=not self.live,
         )
-        self.task = self.progress.add_task(title, total=total, completed=round(done), note="")
+        self.task = self.progress.add_task(as_text(title), total=total, completed=round(done), note="")
         self.started = self.drawn = time.monotonic()
         self.stack = ExitStack()
 
@@ -60,7 +71,7 @@ class Bar:
         if not self.shown or time.monotonic() - self.drawn < pause:
             return
         self.drawn = time.monotonic()
-        self.progress.update(self.task, completed=done, note=note, refresh=True)
+        self.progress.update(self.task, completed=done, note=as_text(note), refresh=True)
         if not self.live:
             task = self.progress.tasks[0]
             left = f", {task.time_remaining:.0f} s left" if task.time_remaining else ""

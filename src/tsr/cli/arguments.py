@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from tsr.errors import InputError
-from tsr.progress import console
+from tsr.progress import say
 
 
 class Parser(argparse.ArgumentParser):
@@ -34,7 +34,5 @@ class Parser(argparse.ArgumentParser):
 
 
 class _Handler(logging.Handler):
-    """Prints above a live progress bar."""
-
     def emit(self, record: logging.LogRecord) -> None:
-        console.print(("warning: " if record.levelno >= logging.WARNING else "") + record.getMessage())
+        say(("warning: " if record.levelno >= logging.WARNING else "") + record.getMessage())

@@ -2,13 +2,15 @@
 
 import gc
 import importlib
-import io
 import sys
+import traceback
 from typing import NoReturn
 
 import tsr
 from tsr.errors import InputError, TsrError, one_line, suggest
 from tsr.interrupts import handle_interrupts, ignore_interrupts
+from tsr.progress import draw_on
+from tsr.streams import guard_streams
 
 COMMANDS = {
     "train": "train one run, or with -m a sweep",
@@ -26,14 +28,15 @@ COMMANDS = {
 
 def main() -> NoReturn:
     handle_interrupts()
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # a class name may be beyond the terminal's encoding
+    output, errors = guard_streams()
+    draw_on(errors.stream)
+    sys.excepthook = traceback.print_exception  # Python's own may colour it
     gc.set_threshold(100_000)  # importing the stack makes millions of objects that all stay alive
     try:
         status = _dispatch(sys.argv[1:])
-        sys.stdout.flush()
-    except BrokenPipeError:  # as in tsr runs | head
-        sys.stdout, status = sys.stderr, 0
+        output.flush()
+        if output.error and not isinstance(output.error, BrokenPipeError):  # tsr runs | head is no failure
+            raise TsrError(f"cannot write to standard output: {output.error.strerror}.")
     except TsrError as error:
         print(f"error: {one_line(error)}", file=sys.stderr)
         status = error.exit_status
