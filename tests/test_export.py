@@ -1,15 +1,18 @@
 """ONNX files and registered models, used as another program would use them."""
 
 import base64
+import io
 import json
 import os
 import shlex
 import socket
 import subprocess
 import sys
+from importlib.metadata import packages_distributions
 from pathlib import Path
 
 import albumentations as A
+import grimp
 import numpy as np
 import onnxruntime
 import psutil
@@ -21,6 +24,7 @@ from servers import free_port
 from test_photos import draw_sign, street
 
 from tsr.inference.classifier import Classifier
+from tsr.tracking.registry import PACKAGES
 from tsr.transforms.arithmetic import as_arithmetic
 from tsr.transforms.colour import ToHSV
 from tsr.transforms.scaling import to_pixels
@@ -66,6 +70,44 @@ def test_arithmetic_in_the_graph_equals_the_transform(transform):
     )
 
 
+def check_one_answer_for_each_row(address):
+    def answers(**request):
+        return [row.get("top", "error") for row in requests.post(address, **request).json()["predictions"]]
+
+    image, file = street(draw_sign(14)).resize((64, 48)), io.BytesIO()
+    image.save(file, "PNG")
+    photo, pixels = base64.b64encode(file.getvalue()).decode(), np.asarray(image).tolist()
+    (good,) = answers(json={"inputs": photo})
+    assert good != "error" and answers(json={"inputs": pixels}) == [good]
+    assert answers(json={"inputs": {"image": photo, "id": 7}}) == [good]
+    assert answers(data=f"id,image\n1,{photo}\n2,\n", headers={"Content-Type": "text/csv"}) == [good, "error"]
+    for request in (
+        {"inputs": [pixels, (np.asarray(image, int) + 256).tolist()]},
+        {"inputs": [["a", photo], [photo, photo]]},
+        {"inputs": {"id": [1, 2], "image": [photo, "x"]}},
+        {"inputs": [{"id": 1, "image": pixels}, {"id": 2}]},
+        {"instances": [{"id": "a", "image": photo}, {"id": "b", "image": "é"}]},
+        {"dataframe_records": [{"name": "stop", "image": photo}, {"name": "none", "image": None}]},
+        {"dataframe_split": {"columns": ["image", "id"], "data": [[pixels, 1], [[[1, 2], [3]], 2]]}},
+    ):
+        assert answers(json=request) == [good, "error"], list(request)
+    assert answers(json={"inputs": [[1, 2, 3], [4, 5, 6]]}) == ["error"] * 2
+
+
+def test_a_registered_model_requires_all_that_it_imports():
+    graph = grimp.build_graph("tsr", include_external_packages=True, cache_dir=None)
+    used = {"tsr.inference.serving", *graph.find_descendants("tsr.models"), *graph.find_descendants("tsr.transforms")}
+    imported = {name.partition(".")[0] for module in used for name in graph.find_upstream_modules(module)}
+    providers = packages_distributions()
+    needed = {providers[name][0].lower().replace("_", "-") for name in imported - {"tsr", *sys.stdlib_module_names}}
+    assert needed <= set(PACKAGES)
+
+
+def test_onnxruntime_starts_without_its_telemetry():
+    program = "import tsr, os, onnxruntime; print(os.environ['ORT_DISABLE_TELEMETRY'])"
+    assert subprocess.check_output([sys.executable, "-c", program], env={}) == b"1\n"
+
+
 def test_a_served_model_answers_as_predict_does(trained, tmp_path):
     street(draw_sign(14)).save(trained.folder / "stop.jpg")
     expected = json.loads(trained.tsr("predict", "stop.jpg", "--run", "latest", "--json").out)
@@ -82,6 +124,7 @@ def test_a_served_model_answers_as_predict_does(trained, tmp_path):
             good, bad = requests.post(f"http://127.0.0.1:{port}/invocations", json=request).json()["predictions"]
             assert (good["box"], good["unknown"], list(bad)) == (expected["box"], expected["unknown"], ["error"])
             assert good["top"] == [pytest.approx(guess, abs=1e-5) for guess in expected["top"]]
+        check_one_answer_for_each_row(f"http://127.0.0.1:{port}/invocations")
     finally:
         for member in [*server.children(recursive=True), server]:
             member.kill()

@@ -12,6 +12,7 @@ __version__ = "0.2.0.dev0"
 os.environ.setdefault("NO_ALBUMENTATIONS_UPDATE", "1")
 os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
 os.environ.setdefault("MLFLOW_MODEL_CATALOG_URI", "")
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 
 def load(

@@ -48,13 +48,11 @@ def run(arguments: list[str]) -> int:
             raise InputError("the store is read-only, so nothing can be registered in it.")
         uri = register(chosen.run, chosen.classifier.to_bytes(), options.register, options.whole)
         print(f"registered {uri}. To serve it:")
-        print(f"{_store_setting()}mlflow models serve --model-uri {shlex.quote(uri)} --env-manager local")
+        setting = _store_setting(chosen.run.client.tracking_uri)
+        print(f"{setting}mlflow models serve --model-uri {shlex.quote(uri)} --env-manager local")
     return 0
 
 
-def _store_setting() -> str:
+def _store_setting(uri: str) -> str:
     """MLflow's own commands do not know tsr's default store. A server's address is in the environment already."""
-    from tsr.tracking.store import open_store
-
-    store = open_store()
-    return f"MLFLOW_TRACKING_URI={shlex.quote(store.uri)} " if store.database else ""
+    return f"MLFLOW_TRACKING_URI={shlex.quote(uri)} " if uri.startswith("sqlite:") else ""

@@ -16,7 +16,10 @@ from tsr.inference.serving import write_folder
 from tsr.tracking.client import store_call
 from tsr.tracking.run import Run
 
-PACKAGES = ("torch", "numpy", "numba", "pillow", "albumentations", "safetensors", "pydantic", "psutil", "rich")
+PACKAGES = (
+    "albumentations", "filelock", "llvmlite", "numba", "numpy", "opencv-python-headless", "pillow", "pillow-heif",
+    "platformdirs", "psutil", "pydantic", "rich", "safetensors", "torch",
+)  # fmt: skip
 
 
 def register(run: Run, model: bytes, name: str, whole: bool) -> str:
