@@ -55,12 +55,15 @@ def test_folds_are_a_sweep(trained):
     assert len({run.record.tags[Tag.DATA] for run in trained.sweep()[1]}) == 2
 
 
-def test_workers_also_start_without_fork(trained):
+def test_cpu_trials_train_the_same_weights_beside_a_gpu(trained):
     lone = trained.newest
-    spawn = (
-        "import tsr.runs.local as m, multiprocessing as p; m.worker_context = lambda p=p, **_: p.get_context('spawn')"
-    )
-    trained.tsr("train", "-m", *TINY, "preprocessing=clahe4", before=spawn)
+    # With a GPU in sight, torch refuses any backward pass in a fork of a process that has made one.
+    beside_a_gpu = """
+import os, torch, tsr.runs.local
+tsr.runs.local.gpu_count = lambda: 1
+os.register_at_fork(after_in_child=lambda torch=torch: setattr(torch.autograd, "backward", None))
+"""
+    trained.tsr("train", "-m", *TINY, "preprocessing=clahe4", "trainer.device=cpu", before=beside_a_gpu)
     assert weights(trained.sweep()[1][0]) == weights(lone)
 
 
@@ -130,6 +133,59 @@ def test_a_live_run_is_left_alone_here_and_elsewhere(trained):
     assert "--force" in trained.refuses("resume", "latest", *mine[:2])
     assert run.refresh().status == "RUNNING"
     assert "continuing after epoch 1" in trained.tsr("resume", "latest", "--force", *mine[:2]).err
+
+
+def test_deleting_trials_stops_only_those_and_resume_replaces_them(trained):
+    mine = add_moody_model(trained)
+    grid = ("model.mood=calm,wait", "seed=0,1", "hydra.launcher.n_jobs=2")
+    command = trained.start("train", "-m", *mine, *TINY, *grid)
+    hanging(trained, 2)
+    parent, trials = trained.sweep()
+    assert [run.record.status for run in trials] == ["FINISHED"] * 2 + ["RUNNING"] * 2
+    for run in trials[:3]:
+        run.client.delete_run(run.id)
+    trained.write("behave", "")
+    result = command.finish()
+    assert result.status == 1 and "Traceback" not in result.err
+    assert [line.split()[1] for line in result.out.splitlines()[1:5]] == ["FINISHED"] + ["DELETED"] * 3
+    assert f"best by validation is {trials[3].id[:8]}" in result.out and parent.refresh().tags[Tag.BEST] == trials[3].id
+    assert f"3 of 4 trials did not finish, or were deleted. To try them again: tsr resume {parent.id[:8]}" in result.out
+    trained.tsr("resume", "latest", *mine[:2])
+    parent, again = trained.sweep()
+    assert [run.record.status for run in [parent, *again]] == ["FINISHED"] * 5 and again[3].id == trials[3].id
+
+
+def test_a_sweep_goes_on_without_its_parent_and_a_waiting_trial(trained):
+    mine = add_moody_model(trained)
+    trained.tsr("train", "-m", *mine, *TINY, "model.mood=raise", "seed=0,1", status=1)
+    parent, (first, waiting) = trained.sweep()
+    trained.write("behave", "")
+    delete_both_once_it_has_begun = f"""
+from tsr.runs.local import LocalLauncher
+def launch(self, run, *rest, real=LocalLauncher.launch):
+    for other in {[parent.id, waiting.id]}:
+        run.client.delete_run(other)
+    real(self, run, *rest)
+LocalLauncher.launch = launch
+"""
+    result = trained.tsr("resume", "latest", *mine[:2], status=1, before=delete_both_once_it_has_begun)
+    assert [run.refresh().status for run in (parent, first, waiting)] == ["DELETED", "FINISHED", "DELETED"]
+    assert f"mlflow runs restore --run-id {parent.id}" in result.err
+    assert f"best by validation is {first.id[:8]}" in result.out and "tsr resume" not in result.out
+
+
+def test_a_lone_run_that_is_deleted_stops_and_can_be_restored(trained):
+    mine = add_moody_model(trained)
+    command = trained.start("train", *mine, *TINY, "model.mood=wait")
+    hanging(trained)
+    run = trained.newest
+    run.client.delete_run(run.id)
+    trained.write("behave", "")
+    result = command.finish()
+    assert result.status == 1 and f"mlflow runs restore --run-id {run.id}" in result.err
+    run.client.restore_run(run.id)
+    trained.tsr("resume", "latest", *mine[:2])
+    assert run.refresh().status == "FINISHED"
 
 
 def test_a_full_disk_is_a_clear_error_that_leaves_the_last_checkpoint(trained):

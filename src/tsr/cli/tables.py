@@ -6,7 +6,7 @@ from datetime import datetime
 
 from rich.cells import cell_len
 
-from tsr.tracking.record import FINISHED, SCORES, RunRecord, Tag, ranked
+from tsr.tracking.record import DELETED, FINISHED, SCORES, RunRecord, Tag, ranked
 
 
 def format_table(rows: Sequence[Sequence[str]]) -> str:
@@ -38,7 +38,7 @@ def print_sweep(sweep: RunRecord, trials: list[RunRecord]) -> int:
     """The ranked table, and the best trial's command. Returns the exit status."""
     best, *_ = trials = ranked(trials)
     print_runs(trials)
-    if sweep.status != FINISHED:
+    if sweep.status not in (FINISHED, DELETED):
         print(f"\n{sweep.cause}. To try them again: tsr resume {sweep.short_id}")
     if best.status == FINISHED and "val_acc" in best.metrics:
         print(f"\nThe best by validation is {best.short_id}:\n{best.tags[Tag.COMMAND]}")

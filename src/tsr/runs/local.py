@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import psutil
+import torch
 
 from tsr.components import trust, trusted_folders
 from tsr.interrupts import uninterrupted
@@ -74,7 +75,7 @@ class LocalLauncher:
 
     def launch(self, run: Run, trial: Trial, hopeless: Hopeless) -> None:
         config = trial.config
-        context = worker_context(may_fork=config.trainer.device == "cpu")
+        context = worker_context(may_fork=not _has_gpu())
         slot = min(set(range(self.slots)) - self.workers.keys())
         progress = context.RawValue("d")
         gpu = slot % max(1, gpu_count())
@@ -102,6 +103,11 @@ class LocalLauncher:
             worker.run.end(KILLED, "interrupted")
 
     close = stop
+
+
+def _has_gpu() -> bool:
+    """Then the preflight's backward pass, though on the CPU, has started a thread for it, and a fork cannot train."""
+    return bool(gpu_count() or torch.xpu.device_count())
 
 
 def _verdict(code: int) -> tuple[str, str]:

@@ -16,12 +16,12 @@ from tsr.runs.config import RunConfig
 from tsr.runs.datasets import load_splits
 from tsr.runs.launcher import Launcher
 from tsr.runs.local import LocalLauncher, most_at_once
-from tsr.runs.plan import Plan
+from tsr.runs.plan import Plan, Trial
 from tsr.runs.preflight import check, choose_hardware, fit_to_machine, rule_out_bf16
 from tsr.runs.search import Search
 from tsr.runs.train import is_synthetic, score, start_run
-from tsr.tracking.record import FAILED, FINISHED, SWEEP, RunRecord, Tag, ranked
-from tsr.tracking.run import Run
+from tsr.tracking.record import DELETED, FAILED, FINISHED, SWEEP, RunRecord, Tag, ranked
+from tsr.tracking.run import DeletedError, Run
 from tsr.tracking.store import Store, open_store
 from tsr.training.hardware import set_up_process
 
@@ -107,9 +107,14 @@ class Sweep:
         try:
             with on_interrupt(launcher.stop), Bar("sweep", size, ended) as bar:
                 while waiting or launcher.busy:
+                    deleted = []
                     while waiting and launcher.has_room:
-                        self._launch(launcher, waiting.pop(0))
-                    for run in launcher.wait():
+                        run, trial = self._prepare(waiting.pop(0))
+                        try:
+                            self._launch(launcher, run, trial)
+                        except DeletedError:
+                            deleted.append(run)
+                    for run in [*deleted, *launcher.wait()]:
                         ended += 1
                         self._learn_from(run)
                         _announce(run.record, f"[{ended}/{size}]")
@@ -118,7 +123,7 @@ class Sweep:
             with suppress(TsrError):
                 launcher.close()
 
-    def _launch(self, launcher: Launcher, number: int) -> None:
+    def _prepare(self, number: int) -> tuple[Run, Trial]:
         record = self.records.get(number)
         tags: dict[Tag, object] = {Tag.TRIAL: number}
         if self.search:
@@ -131,12 +136,14 @@ class Sweep:
             config = trial.config
         tags |= {Tag.SWEPT: json.dumps(trial.swept), Tag.COMMAND: trial.command(trusted_folders)}
         if record:
-            run = Run(self.store.client, record)
+            return Run(self.store.client, record), trial
+        return start_run(self.store, config, trial.name or f"trial {number}", tags, self.parent), trial
+
+    def _launch(self, launcher: Launcher, run: Run, trial: Trial) -> None:
+        if run.record.trial in self.records:
             self.store.claim(run, self.force)
-        else:
-            run = start_run(self.store, config, trial.name or f"trial {number}", tags, self.parent)
         with run.truthful():
-            launcher.launch(run, trial, self.search.pruner(config.trainer.max_epochs) if self.search else None)
+            launcher.launch(run, trial, self.search.pruner(trial.config.trainer.max_epochs) if self.search else None)
 
     def _learn_from(self, run: Run) -> None:
         self.records[run.record.trial] = run.record
@@ -144,15 +151,23 @@ class Sweep:
             self.search.tell(run, json.loads(run.record.tags[Tag.DRAWN]))
 
     def _close(self) -> None:
+        present = {record.id for record in self.store.trials(self.parent.record)}
+        for number, record in self.records.items():
+            if record.id not in present:
+                self.records[number] = Run(self.store.client, record).refresh()
         best = self.ranking[0]
         if best.status == FINISHED and "val_acc" in best.metrics:
             if self.search and self.configs[0].trainer.test and "test_acc" not in best.metrics:
                 self._test(self.search, Run(self.store.client, best))
-            self.parent.log({"best_val_acc": best.metrics["val_acc"]}, tags={Tag.BEST: best.id})
-        if failed := sum(not record.is_done for record in self.records.values()):
-            self.parent.end(FAILED, f"{failed} of {self.plan.size} trials did not finish")
+            with suppress(DeletedError):
+                self.parent.log({"best_val_acc": best.metrics["val_acc"]}, tags={Tag.BEST: best.id})
+        if missing := [record.status for record in self.records.values() if not record.is_done]:
+            fate = "did not finish" + ", or were deleted" * (DELETED in missing)
+            self.parent.end(FAILED, f"{len(missing)} of {self.plan.size} trials {fate}")
         else:
             self.parent.end(FINISHED)
+        if self.parent.record.status == DELETED:
+            log.warning("the sweep was deleted in MLflow, and its trials went on. %s", self.parent.restore_hint)
 
     def _test(self, search: Search, best: Run) -> None:
         config = search.trial(json.loads(best.record.tags[Tag.DRAWN])).config
@@ -170,5 +185,7 @@ def _announce(record: RunRecord, position: str) -> None:
         log.info("%s %s: %s", position, record.name, result)
     elif record.is_done:
         log.info("%s %s: %s", position, record.name, record.cause)
+    elif record.status == DELETED:
+        log.warning("%s %s (%s) was deleted in MLflow", position, record.name, record.short_id)
     else:
         log.warning("%s %s (%s) %s: %s", position, record.name, record.short_id, record.status, record.cause)

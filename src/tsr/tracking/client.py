@@ -1,6 +1,7 @@
 """MLflow's client, with calls that a signal does not cut in half and errors that fit on a line."""
 
 import re
+import shlex
 import sqlite3
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -14,7 +15,7 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from tsr.errors import InputError, TsrError
 from tsr.interrupts import uninterrupted
-from tsr.tracking.record import KILLED, PRUNED, RunRecord, Tag
+from tsr.tracking.record import DELETED, KILLED, PRUNED, RunRecord, Tag
 
 T = TypeVar("T")
 
@@ -23,16 +24,29 @@ class StoreError(TsrError):
     pass
 
 
+class DeniedError(InputError):
+    """The server refuses the login, or this call with it."""
+
+
 @contextmanager
 def store_call() -> Iterator[None]:
     with uninterrupted():
         try:
             yield
         except (MlflowException, SQLAlchemyError, sqlite3.Error, RequestException) as error:
-            if getattr(error, "error_code", "") in ("UNAUTHENTICATED", "PERMISSION_DENIED"):
-                raise InputError("the MLflow server denies access. Check the login in MLFLOW_TRACKING_URI.") from None
+            if _http_status(error) in (401, 403):
+                raise DeniedError(
+                    "the MLflow server denies access. Check the login and its rights. It comes from "
+                    "MLFLOW_TRACKING_URI, MLFLOW_TRACKING_USERNAME and _PASSWORD, or MLFLOW_TRACKING_TOKEN."
+                ) from None
             cause = without_passwords(str(error)).strip().partition("\n")[0]
             raise StoreError(f"the MLflow store failed: {cause[:300]}") from None
+
+
+def _http_status(error: Exception) -> int | None:
+    if isinstance(error, MlflowException):
+        return error.get_http_status_code()
+    return getattr(getattr(error, "response", None), "status_code", None)
 
 
 class _Repeating:
@@ -63,10 +77,14 @@ def without_passwords(text: str) -> str:
     return re.sub(r"([?&]password=)[^&\s]*", r"\1***", text)
 
 
+def restore_hint(uri: str, command: str) -> str:
+    return f"To restore it: MLFLOW_TRACKING_URI={shlex.quote(without_passwords(uri))} mlflow {command}"
+
+
 def to_record(run: Run) -> RunRecord:
     info, data = run.info, run.data
     status = PRUNED if info.status == KILLED and Tag.PRUNED in data.tags else info.status
     return RunRecord(
-        info.run_id, info.run_name, status, info.start_time / 1000,
+        info.run_id, info.run_name, status if info.lifecycle_stage == "active" else DELETED, info.start_time / 1000,
         data.params, data.metrics, data.tags, info.experiment_id, info.artifact_uri,
     )  # fmt: skip

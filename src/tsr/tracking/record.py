@@ -32,6 +32,7 @@ class Tag(StrEnum):
 FORMAT = 1
 TRAINING, SWEEP = "training", "sweep"
 SCHEDULED, RUNNING, FINISHED, FAILED, KILLED, PRUNED = "SCHEDULED", "RUNNING", "FINISHED", "FAILED", "KILLED", "PRUNED"
+DELETED = "DELETED"
 SCORES = ("train_acc", "val_acc", "test_acc")
 
 
@@ -39,7 +40,7 @@ SCORES = ("train_acc", "val_acc", "test_acc")
 class RunRecord:
     id: str
     name: str
-    status: str  # MLflow's, or PRUNED, which MLflow holds as KILLED with a tag
+    status: str  # MLflow's; or PRUNED, which it holds as KILLED with a tag; or DELETED, whatever it was before
     started: float
     params: dict[str, str]
     metrics: dict[str, float]

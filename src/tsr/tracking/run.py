@@ -5,20 +5,26 @@ import time
 import traceback
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 
 from mlflow import MlflowClient
 from mlflow.entities import Metric, Param, RunTag
+from mlflow.exceptions import MlflowException
 from mlflow.store.artifact.artifact_repo import ArtifactRepository
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 from mlflow.utils.validation import MAX_PARAM_VAL_LENGTH
 
 from tsr.errors import InputError, TsrError, one_line
 from tsr.files import write_file
-from tsr.tracking.client import repeating, store_call, to_record, without_passwords
+from tsr.tracking.client import DeniedError, repeating, restore_hint, store_call, to_record, without_passwords
 from tsr.tracking.local import path_of
-from tsr.tracking.record import FAILED, KILLED, RUNNING, RunRecord, Tag
+from tsr.tracking.record import DELETED, FAILED, KILLED, RUNNING, RunRecord, Tag
+
+
+class DeletedError(TsrError):
+    """Someone has deleted the run in MLflow, which then takes no more changes to it."""
 
 
 class Run:
@@ -28,7 +34,12 @@ class Run:
 
     @store_call()
     def refresh(self) -> RunRecord:
-        self.record = to_record(self.client.get_run(self.id))
+        try:
+            self.record = to_record(self.client.get_run(self.id))
+        except MlflowException as error:
+            if error.error_code != "RESOURCE_DOES_NOT_EXIST":
+                raise
+            self.record = replace(self.record, status=DELETED)  # and purged, by mlflow gc
         return self.record
 
     @store_call()
@@ -40,13 +51,14 @@ class Run:
         tags: Mapping[str, object] | None = None,
     ) -> None:
         now = int(time.time() * 1000)
-        self.client.log_batch(
-            self.id,
-            [Metric(key, value, now, step) for key, value in (metrics or {}).items()],
-            [Param(key, str(value)[:MAX_PARAM_VAL_LENGTH]) for key, value in (params or {}).items()],
-            [RunTag(str(key), str(value)) for key, value in (tags or {}).items()],
-            synchronous=True,
-        )
+        with self._changing():
+            self.client.log_batch(
+                self.id,
+                [Metric(key, value, now, step) for key, value in (metrics or {}).items()],
+                [Param(key, str(value)[:MAX_PARAM_VAL_LENGTH]) for key, value in (params or {}).items()],
+                [RunTag(str(key), str(value)) for key, value in (tags or {}).items()],
+                synchronous=True,
+            )
 
     def log_once(
         self,
@@ -91,27 +103,35 @@ class Run:
 
     @store_call()
     def remove(self, name: str) -> None:
-        if self.folder:
-            (self.folder / name).unlink(missing_ok=True)
-        elif self.has(name):
-            self._remote.delete_artifacts(name)
+        """Tidy up, if that is allowed. The right to write to a server or a bucket does not include it."""
+        with suppress(Exception):  # each kind of artifact store has errors of its own
+            if self.folder:
+                (self.folder / name).unlink(missing_ok=True)
+            elif self.has(name):
+                self._remote.delete_artifacts(name)
 
     @store_call()
     def reopen(self, owner: str, status: str = RUNNING) -> None:
         self.log(tags={Tag.OWNER: owner})
         if self.refresh().cause:
-            self.client.delete_tag(self.id, Tag.CAUSE)
+            try:
+                with store_call(), self._changing():
+                    self.client.delete_tag(self.id, Tag.CAUSE)
+            except DeniedError:
+                self.log(tags={Tag.CAUSE: ""})
             self.remove("traceback.txt")
-        self.client.update_run(self.id, status)
+        with self._changing():
+            self.client.update_run(self.id, status)
         self.refresh()
 
     @store_call()
     def end(self, status: str, cause: str = "") -> None:
-        """Close the run, unless it is closed already."""
+        """Close the run, unless it is closed already, or deleted."""
         if self.refresh().is_open:
-            if cause:
-                self.log(tags={Tag.CAUSE: without_passwords(cause)[:2000]})
-            self.client.set_terminated(self.id, status)
+            with suppress(DeletedError), self._changing():
+                if cause:
+                    self.log(tags={Tag.CAUSE: without_passwords(cause)[:2000]})
+                self.client.set_terminated(self.id, status)
             self.refresh()
 
     @contextmanager
@@ -127,6 +147,19 @@ class Run:
                 self.end(FAILED, one_line(error))
                 self.save("traceback.txt", without_passwords(traceback.format_exc()))
             raise
+
+    @contextmanager
+    def _changing(self) -> Iterator[None]:
+        try:
+            yield
+        except MlflowException as error:
+            if error.get_http_status_code() in (400, 404) and self.refresh().status == DELETED:
+                raise DeletedError(f"{self.record.short_id} was deleted in MLflow. {self.restore_hint}") from None
+            raise
+
+    @property
+    def restore_hint(self) -> str:
+        return restore_hint(self.client.tracking_uri, f"runs restore --run-id {self.id}")
 
     @cached_property
     def _remote(self) -> ArtifactRepository:

@@ -5,6 +5,9 @@ import re
 from urllib.parse import unquote
 
 import requests
+from mlflow.exceptions import MlflowException
+from mlflow.utils.credentials import get_default_host_creds
+from mlflow.utils.rest_utils import http_request
 from sqlalchemy import NullPool, create_engine
 from sqlalchemy.exc import SQLAlchemyError
 
@@ -13,6 +16,8 @@ from tsr.extras import require_extra
 from tsr.tracking.client import without_passwords
 
 EXAMPLES = "Write it like http://HOST:5000, or sqlite:///PATH/mlflow.db."
+REFUSES_TLS = "refuses the TLS connection. If it wants a client certificate, check MLFLOW_TRACKING_CLIENT_CERT_PATH."
+PROBE = "/api/2.0/mlflow/experiments/search?max_results=1"
 
 
 def address(uri: str) -> str:
@@ -42,19 +47,36 @@ def bad_uri(uri: str, fault: str) -> InputError:
 
 
 def _server_fault(uri: str) -> str:
+    """Asks as MLflow will, with its login, token and certificates, but only once."""
     try:
-        response = requests.get(f"{uri.rstrip('/')}/api/2.0/mlflow/experiments/search?max_results=1", timeout=10)
-    except requests.exceptions.SSLError as error:  # MLflow has its own certificate settings
-        return "does not speak TLS. Try http://." if "WRONG_VERSION_NUMBER" in str(error) else ""
-    except ValueError:
-        return f"is not a valid address. {EXAMPLES}"
-    except requests.RequestException:
-        return "does not answer. Check the host and port, and that the server is running."
+        login = get_default_host_creds(uri)
+        response = http_request(login, PROBE, "GET", max_retries=0, timeout=10, raise_on_status=False)
+    except MlflowException as error:
+        return _connection_fault(error.__context__ or error)
     if response.status_code == 404 or (response.ok and "json" not in response.headers.get("Content-Type", "")):
+        if response.history:
+            return "leads to another page. If that asks for a login, set MLFLOW_TRACKING_TOKEN to a valid token."
         return "is not an MLflow server. Check the port, and leave out any path that the UI adds."
     if "Invalid Host header" in response.text:
         return "refuses that host name. Add it to the server's --allowed-hosts."
     return ""
+
+
+def _connection_fault(error: BaseException) -> str:
+    if isinstance(error, requests.exceptions.SSLError):
+        if "WRONG_VERSION_NUMBER" in str(error):
+            return "does not speak TLS. Try http://."
+        if "CERTIFICATE_VERIFY_FAILED" in str(error):
+            return "has a certificate that is not trusted. Set MLFLOW_TRACKING_SERVER_CERT_PATH to its issuer's."
+        return REFUSES_TLS
+    if isinstance(error, requests.exceptions.InvalidHeader):  # its message quotes the token
+        return "cannot be sent MLFLOW_TRACKING_TOKEN as it is. Remove any line break from it."
+    if isinstance(error, ValueError):
+        return f"is not a valid address. {EXAMPLES}"
+    if isinstance(error, requests.RequestException):
+        hung_up = str(getattr(error.request, "url", "")).startswith("https") and "Connection aborted" in str(error)
+        return REFUSES_TLS if hung_up else "does not answer. Check the host and port, and that the server is running."
+    return f"cannot be used with these MLFLOW_TRACKING_ settings: {error}"
 
 
 def _database_fault(uri: str) -> str:

@@ -4,11 +4,11 @@ import itertools
 import logging
 import os
 import re
-import shlex
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, nullcontext, suppress
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock
 from mlflow import MlflowClient
@@ -17,16 +17,18 @@ from mlflow.exceptions import MlflowException
 
 from tsr.errors import InputError, require_format
 from tsr.interrupts import always_on_interrupt
-from tsr.tracking.client import repeating, store_call, to_record, without_passwords
+from tsr.tracking.client import DeniedError, repeating, restore_hint, store_call, to_record, without_passwords
 from tsr.tracking.jobs import known_jobs
 from tsr.tracking.local import HOME_TAG, create_database, follow_move, local_database, sqlite_uri
 from tsr.tracking.owner import describe_owner, is_alive, this_process
 from tsr.tracking.record import FAILED, FINISHED, FORMAT, KILLED, RUNNING, SWEEP, TRAINING, RunRecord, Tag
 from tsr.tracking.run import Run
+from tsr.tracking.schema import explaining_schema
 from tsr.tracking.server import address, require_answer
 
 log = logging.getLogger(__name__)
 OPEN = " AND ".join(f"attributes.status != '{status}'" for status in (FINISHED, FAILED, KILLED))
+EXPERIMENTS_A_QUERY = 500  # databases limit the values in one statement, some to about 1,000
 _opened: set[str] = set()  # a server that this process has used before is waited for
 
 
@@ -35,6 +37,12 @@ def open_store(create: bool = False) -> "Store":
     store = Store(os.environ.get("MLFLOW_TRACKING_URI"), create, probe=True)
     store.mark_dead_runs()
     return store
+
+
+def _all_pages(search: Callable[..., Any]) -> Iterator[Any]:
+    yield from (page := search())
+    while page.token:
+        yield from (page := search(page_token=page.token))
 
 
 class Store:
@@ -47,7 +55,7 @@ class Store:
             self._prepare(self.database, create)
         elif probe and self.uri not in _opened:
             require_answer(self.uri)
-        with store_call():
+        with store_call(), explaining_schema(self.uri):
             self.client = repeating(MlflowClient(self.uri))
         _opened.add(self.uri)
 
@@ -60,7 +68,7 @@ class Store:
         if create:
             self._require_writable()
         if self.writable:
-            with self.lock(), store_call():
+            with self.lock(), store_call(), explaining_schema(self.uri):
                 if not database.exists():
                     create_database(database)
                 follow_move(database)
@@ -79,7 +87,7 @@ class Store:
         for record in self.search(OPEN) if self.writable else []:
             owner = record.tags.get(Tag.OWNER, "")
             if is_alive(owner, jobs) is False:
-                with self.lock():
+                with self.lock(), suppress(DeniedError):  # a login may have the right to read only
                     run = self.run(record.id)  # it may have ended, or been resumed, since the search
                     if run.record.tags[Tag.OWNER] == owner:
                         run.end(KILLED, f"{describe_owner(owner)} died")
@@ -152,15 +160,18 @@ class Store:
     @store_call()
     def search(self, condition: str, limit: int | None = None) -> list[RunRecord]:
         """tsr's runs that meet an MLflow filter, the newest first."""
-        experiments = [experiment.experiment_id for experiment in self.client.search_experiments()]
-        records: list[RunRecord] = []
-        token = None
-        while experiments and (token or not records):
-            page = self.client.search_runs(experiments, condition, max_results=limit or 20_000, page_token=token)
-            records += map(to_record, page)
-            if limit or not (token := page.token):
-                break
-        return [record for record in records if Tag.KIND in record.tags]
+        ours = " AND ".join(filter(None, [condition, f"tags.`{Tag.KIND}` != ''"]))
+        found = {record.id: record for record in self._search(ours, limit)}  # a new run shifts the pages
+        return sorted(found.values(), key=lambda record: -record.started)[:limit]
+
+    def _search(self, condition: str, limit: int | None, deleted: bool = False) -> Iterator[RunRecord]:
+        """Unsorted, and with a `limit`, at least that many of the newest."""
+        views = (ViewType.ALL, ViewType.DELETED_ONLY) if deleted else (ViewType.ACTIVE_ONLY, ViewType.ACTIVE_ONLY)
+        experiments = [found.experiment_id for found in _all_pages(partial(self.client.search_experiments, views[0]))]
+        for start in range(0, len(experiments), EXPERIMENTS_A_QUERY):
+            some = experiments[start : start + EXPERIMENTS_A_QUERY]
+            runs = _all_pages(partial(self.client.search_runs, some, condition, views[1], limit or 20_000))
+            yield from map(to_record, itertools.islice(runs, limit))
 
     def trainings(self) -> list[RunRecord]:
         condition = f"tags.`{Tag.KIND}` = '{TRAINING}'"
@@ -176,14 +187,12 @@ class Store:
     @store_call()
     def _refuse_deleted(self, condition: str) -> None:
         """Say so if what was not found has been deleted."""
-        for experiment in self.client.search_experiments(ViewType.ALL):
-            for run in self.client.search_runs([experiment.experiment_id], condition, ViewType.DELETED_ONLY, 1):
-                what, command = f"run {run.info.run_id[:8]}", f"runs restore --run-id {run.info.run_id}"
-                if experiment.lifecycle_stage != "active":
-                    what = f"the experiment '{experiment.name}', with {what},"
-                    command = f"experiments restore --experiment-id {experiment.experiment_id}"
-                where = shlex.quote(without_passwords(self.uri))
-                raise InputError(f"{what} was deleted. To restore it: MLFLOW_TRACKING_URI={where} mlflow {command}")
+        for record in self._search(condition, limit=1, deleted=True):
+            what, command = f"run {record.short_id}", f"runs restore --run-id {record.id}"
+            if (experiment := self.client.get_experiment(record.experiment_id)).lifecycle_stage != "active":
+                what = f"the experiment '{experiment.name}', with {what},"
+                command = f"experiments restore --experiment-id {experiment.experiment_id}"
+            raise InputError(f"{what} was deleted. {restore_hint(self.uri, command)}")
 
     def find(self, reference: str, kind: str | None, latest: Callable[[], list[RunRecord]] | None = None) -> Run:
         """The run that an id, a prefix of one, or `latest` means."""

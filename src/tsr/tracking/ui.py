@@ -16,7 +16,7 @@ import psutil
 
 from tsr.errors import InputError, TsrError
 from tsr.interrupts import on_interrupt
-from tsr.tracking.client import store_call, without_passwords
+from tsr.tracking.client import DeniedError, store_call, without_passwords
 from tsr.tracking.record import SCORES, SWEEP, Tag
 from tsr.tracking.store import Store
 
@@ -40,9 +40,9 @@ def runs_link(server: str, store: Store) -> str:
     experiment = newest[0].experiment_id if newest else store.experiment_id()
     query = {"workflowType": "machine_learning"}
     if store.writable:
-        with store_call():
+        with suppress(DeniedError), store_call():
             store.client.set_experiment_tag(experiment, f"mlflow.sharedViewState.{VIEW}", json.dumps(view))
-        query["viewStateShareKey"] = VIEW
+            query["viewStateShareKey"] = VIEW
     return f"{server.rstrip('/')}/#/experiments/{experiment}/runs?{urlencode(query)}"
 
 
