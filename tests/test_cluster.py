@@ -27,6 +27,8 @@ def server(tmp_path_factory):
 @pytest.fixture
 def project(server, tmp_path, monkeypatch):
     monkeypatch.setenv("MLFLOW_TRACKING_URI", server.uri.replace("//", f"//me:{PASSWORD}@"))
+    for name, value in {"SBATCH_EXPORT": "NONE", "SLURM_EXPORT_ENV": "NONE", "SBATCH_JOB_NAME": "mine"}.items():
+        monkeypatch.setenv(name, value)  # as a cluster's or a user's profile may
     (folder := tmp_path / "my signs; $(touch oops)").mkdir()
     yield Project(folder, server.uri)
     slurm("scancel", "--me")

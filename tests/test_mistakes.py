@@ -123,6 +123,7 @@ def test_the_slurm_launcher_has_the_keys_of_hydras_plugin(empty):
         ("hydra.launcher.nodes=2", "one process"),
         ("hydra.launcher.comment='two\nlines'", "control character"),
         ("+hydra.launcher.additional_parameters.job_name=mine", "cannot be set"),
+        ("+hydra.launcher.additional_parameters.export=NONE", "jobs need the whole environment"),
         ("hydra.launcher.setup=['export MLFLOW_TRACKING_URI=http://me:hunter2@127.0.0.1']", "holds a password"),
     ],
 )

@@ -6,10 +6,10 @@ import os
 import secrets
 import shutil
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stderr, suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext, redirect_stderr, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from submitit import SlurmExecutor
 from submitit.core.utils import FailedJobError, JobPaths
@@ -22,15 +22,16 @@ from tsr.runs.launcher import Hopeless
 from tsr.runs.plan import Plan, Trial
 from tsr.runs.slurm_job import TrialJob
 from tsr.tracking.client import without_passwords
-from tsr.tracking.jobs import BROKEN, Job, SlurmError, Ticket, cancel, known_jobs, slurm
+from tsr.tracking.jobs import BROKEN, Job, SlurmError, Ticket, cancel, is_over_limit, known_jobs, largest_array, slurm
 from tsr.tracking.local import local_database
-from tsr.tracking.owner import job_owner, ticket_of
+from tsr.tracking.owner import job_owner, this_process, ticket_of
 from tsr.tracking.record import FAILED, KILLED, SCHEDULED, Tag
-from tsr.tracking.run import Run
+from tsr.tracking.run import DeletedError, Run
 
 log = logging.getLogger(__name__)
-MAX_ARRAY = 1000  # Slurm's default MaxArraySize allows this
 NOT_FOR_SBATCH = ("_target_", "submitit_folder", "max_num_timeout", "allow_sqlite")
+# sbatch would prefer these variables to the script, on which tsr relies to find, requeue and follow its jobs.
+OVERRULING = ("JOB_NAME", "ARRAY_INX", "SIGNAL", "NO_REQUEUE", "WAIT", "OUTPUT", "ERROR", "OPEN_MODE")
 
 
 def check_cluster(settings: dict[str, Any]) -> None:
@@ -45,11 +46,20 @@ def check_cluster(settings: dict[str, Any]) -> None:
         )
     if not (shutil.which("sbatch") and shutil.which("srun")):
         raise InputError("sbatch and srun are not on PATH. Run this on a login node of the cluster.")
-    _Executor(settings).rehearse()
+    _Executor(settings).check()
+
+
+class _Unsent(NamedTuple):
+    run: Run
+    trial: Trial
+    hopeless: Hopeless
 
 
 class SlurmLauncher:
-    """A grid is queued whole, as an array that Slurm throttles. A search is queued as its results come in."""
+    """A grid is queued as an array that Slurm throttles. A search is queued as its results come in.
+
+    What exceeds the cluster's limits follows as jobs end. Only sbatch knows them all, so a refused array is halved.
+    """
 
     progress = 0.0
 
@@ -58,19 +68,24 @@ class SlurmLauncher:
         self.slots = min(plan.size, plan.launcher_settings["array_parallelism"])
         if plan.search:  # trials that start together cannot learn from each other
             self.slots = min(self.slots, max(plan.search.startup_trials, plan.size // 4))
-        self.array_size = 0 if plan.search else MAX_ARRAY
+        self.is_grid, self.array_size = not plan.search, largest_array()
         self.runs: dict[Ticket, Run] = {}
-        self.unsent: list[TrialJob] = []
+        self.unsent: list[_Unsent] = []
+        self.when_refused: dict[Ticket, Job] | None = None  # the queue as it then was
         self.jobs, self.changed = known_jobs(), time.monotonic()
 
     @property
     def busy(self) -> int:
-        return len(self.runs)
+        return len(self.runs) + len(self.unsent)
 
     @property
     def has_room(self) -> bool:
-        limit = max(self.slots, self.array_size) if len(self.unsent) == self.busy else self.slots
-        return self.busy < limit and len(self.unsent) < MAX_ARRAY
+        return len(self.unsent) < self._room
+
+    @property
+    def _room(self) -> int:
+        """For more jobs. Slurm throttles each array by itself, so only a lone one may hold more than `slots`."""
+        return max(self.slots, self.array_size) if self.is_grid and not self.runs else self.slots - len(self.runs)
 
     def adopt(self, run: Run) -> bool:
         ticket = ticket_of(run.record.tags[Tag.OWNER])
@@ -80,15 +95,11 @@ class SlurmLauncher:
         return True
 
     def launch(self, run: Run, trial: Trial, hopeless: Hopeless) -> None:
-        """The run names its job before that exists. So however this process dies, no job is unaccounted for."""
-        name = self.unsent[0].ticket.name if self.unsent else f"{self.name}-{secrets.token_hex(4)}"
-        ticket = Ticket(name, len(self.unsent))
-        self.runs[ticket] = run
-        run.reopen(job_owner(ticket, submitting=True), SCHEDULED)
-        self.unsent.append(TrialJob(ticket, run.id, trial, list(trusted_folders), hopeless))
+        run.reopen(this_process(), SCHEDULED)
+        self.unsent.append(_Unsent(run, trial, hopeless))
 
     def wait(self) -> list[Run]:
-        if self.unsent:
+        if self.jobs != self.when_refused:
             self._submit()
         time.sleep(min(15, 1 + (time.monotonic() - self.changed) / 20))  # the controller serves the whole cluster
         try:
@@ -114,21 +125,46 @@ class SlurmLauncher:
         deadline = time.monotonic() + 45  # until it is over, a job may still write to its run
         while time.monotonic() < deadline and any(t in self.runs and not j.is_over for t, j in known_jobs().items()):
             time.sleep(0.5)
-        for run in self.runs.values():
+        for run in [*self.runs.values(), *(waiting.run for waiting in self.unsent)]:
             run.end(KILLED, "interrupted")
 
     def close(self) -> None:
-        for job in self.unsent:
-            self.runs[job.ticket].end(KILLED, "it was not submitted")
+        for waiting in self.unsent:
+            waiting.run.end(KILLED, "it was not submitted")
 
     def _submit(self) -> None:
-        self.executor.update_parameters(job_name=self.unsent[0].ticket.name)
-        with uninterrupted(), _outside_any_job(), redirect_stderr(io.StringIO()):  # submitit prints what it raises
+        while (count := min(len(self.unsent), self.array_size, self._room)) > 0:
             try:
-                first, *_ = self.executor.submit_array(self.unsent)
+                self._send(count)
+            except SlurmError as error:
+                if count > 1:
+                    self.array_size = count // 2
+                    continue
+                if not (self.runs or _must_wait(error, lambda: self.jobs)):
+                    raise SlurmError(f"Slurm refused the jobs: {error}") from error
+                if self.when_refused is None:
+                    log.info("Slurm takes no more jobs for now, so the rest follow as jobs end: %s", one_line(error))
+                self.when_refused = self.jobs
+                return
+
+    def _send(self, count: int) -> None:
+        """Each run names its job before that exists. So however this process dies, no job is unaccounted for."""
+        self.executor.require_room(count)
+        name = f"{self.name}-{secrets.token_hex(4)}"
+        batch = {Ticket(name, place): waiting for place, waiting in enumerate(self.unsent[:count])}
+        jobs = []
+        for ticket, (run, trial, hopeless) in batch.items():
+            with suppress(DeletedError):  # its job will end at once
+                run.log(tags={Tag.OWNER: job_owner(ticket, submitting=True)})
+            jobs.append(TrialJob(ticket, run.id, trial, list(trusted_folders), hopeless))
+        self.executor.update_parameters(job_name=name)
+        with uninterrupted(), _for_sbatch(), redirect_stderr(io.StringIO()):  # submitit prints what it raises
+            try:
+                first, *_ = self.executor.submit_array(jobs)
             except FailedJobError as error:
-                raise SlurmError(f"Slurm refused the jobs: {error}") from error
-            count, self.unsent, self.changed = len(self.unsent), [], time.monotonic()
+                raise SlurmError(str(error)) from error
+            self.runs |= {ticket: waiting.run for ticket, waiting in batch.items()}
+            self.unsent, self.changed = self.unsent[count:], time.monotonic()
         log.info("queued %d as job %s, with logs in %s", count, first.job_id.partition("_")[0], self.executor.folder)
 
     def _verdict(self, job: Job | None) -> tuple[str, str]:
@@ -150,12 +186,24 @@ class _Executor(SlurmExecutor):
         flags = {"requeue": True} | parameters.pop("additional_parameters")
         self.update_parameters(**parameters, additional_parameters=flags)
 
-    def rehearse(self) -> None:
+    def require_room(self, count: int) -> None:
+        """Ask first, since submitit leaves files behind for each job that is refused."""
         try:
-            with _outside_any_job():
-                slurm("sbatch", "--test-only", script=self._make_submission_file_text("true", ""))
+            self._rehearse(*[f"--array=0-{count - 1}"] * (count > 1))
         except SlurmError as error:
-            raise InputError(f"Slurm refuses these hydra.launcher settings: {error}") from error
+            if is_over_limit(error):  # a rehearsal also fails while nodes are down, when a job would wait for them
+                raise
+
+    def _rehearse(self, *flags: str) -> None:
+        with _for_sbatch():
+            slurm("sbatch", "--test-only", *flags, script=self._make_submission_file_text("true", ""))
+
+    def check(self) -> None:
+        try:
+            self._rehearse()
+        except SlurmError as error:
+            if not _must_wait(error, known_jobs):
+                raise InputError(f"Slurm refuses these hydra.launcher settings: {error}") from error
         folder = JobPaths.get_first_id_independent_folder(self.folder)
         with suppress(OSError):
             folder.mkdir(parents=True)
@@ -164,13 +212,24 @@ class _Executor(SlurmExecutor):
             raise InputError(f"cannot write to {folder}. Set hydra.launcher.submitit_folder to a shared folder.")
 
 
+def _must_wait(error: SlurmError, jobs: Callable[[], dict[Ticket, Job]]) -> bool:
+    """Whether the refusal will pass, when some of this user's jobs have ended."""
+    return is_over_limit(error) and any(not job.is_over for job in jobs().values())
+
+
 @contextmanager
-def _outside_any_job() -> Iterator[None]:
-    """A sweep may be driven from a job of its own, whose resources its trials must not inherit."""
-    if "SLURM_JOB_ID" not in os.environ:
-        yield
-        return
-    kept = {key: value for key, value in os.environ.items() if key.startswith(("SLURM_CONF", "SBATCH_"))}
-    with clean_env():
-        os.environ.update(kept)
-        yield
+def _for_sbatch() -> Iterator[None]:
+    """The environment to submit from. Jobs need all of it, though some clusters pass on none by default."""
+    before = dict(os.environ)
+    kept = {key: value for key, value in before.items() if key.startswith(("SLURM_CONF", "SBATCH_"))}
+    added = [item for item in before.get("SBATCH_EXPORT", "").split(",") if "=" in item]
+    # A sweep may be driven from a job of its own, whose resources its trials must not inherit.
+    with clean_env() if "SLURM_JOB_ID" in before else nullcontext():
+        os.environ.update(kept, SBATCH_EXPORT=",".join(["ALL", *added]))
+        for name in ("SLURM_EXPORT_ENV", "SRUN_EXPORT_ENV", *(f"SBATCH_{name}" for name in OVERRULING)):
+            os.environ.pop(name, None)
+        try:
+            yield
+        finally:
+            del os.environ["SBATCH_EXPORT"]
+            os.environ.update(before)

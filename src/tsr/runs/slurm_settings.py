@@ -46,4 +46,9 @@ def checked_settings(values: dict[str, Any]) -> dict[str, Any]:
     for flag in settings["additional_parameters"]:
         if flag.replace("_", "-") in OWN_FLAGS:
             raise InputError(f"'hydra.launcher.additional_parameters.{flag}' cannot be set: tsr provides it.")
+    if str(settings["additional_parameters"].get("export", "ALL")).upper() != "ALL":
+        raise InputError(
+            "'hydra.launcher.additional_parameters.export' cannot be set: jobs need the whole environment, "
+            "with the tracking URI. Set further variables in it, or in hydra.launcher.setup."
+        )
     return settings

@@ -12,6 +12,7 @@ from tsr.errors import TsrError
 
 BROKEN = ("FAILED", "OUT_OF_MEMORY", "COMPLETED")  # of a job that did not close its run
 STOPPED = ("CANCELLED", "PREEMPTED", "TIMEOUT", "DEADLINE", "NODE_FAIL", "BOOT_FAIL")
+MAX_ARRAY = 1000  # each job's run is created before the first one starts
 
 
 class SlurmError(TsrError):
@@ -60,8 +61,23 @@ def cancel(name: str) -> None:
     slurm("scancel", f"--user={os.getuid()}", f"--name={name}")
 
 
+def is_over_limit(error: SlurmError) -> bool:
+    """Whether sbatch refused jobs because a user, an account or the cluster may queue no more."""
+    return bool(re.search("MaxSubmit|GrpSubmit|temporarily", str(error)))
+
+
+def largest_array() -> int:
+    """How many jobs the cluster takes in one array. With arrays turned off, that is one."""
+    limits = re.findall(r"\b(?:MaxArraySize *= *|max_array_tasks=)(\d+)", _configuration())
+    return max(1, min([MAX_ARRAY, *map(int, limits)]))
+
+
 @cache
 def this_queue() -> str:
     """The space in which a ticket has its meaning: one user's jobs on one cluster."""
-    cluster = re.findall(r"^(?:ClusterName|SlurmctldHost).*", slurm("scontrol", "show", "config"), re.MULTILINE)
+    cluster = re.findall(r"^(?:ClusterName|SlurmctldHost).*", _configuration(), re.MULTILINE)
     return hashlib.sha256(repr([cluster, getpass.getuser()]).encode()).hexdigest()[:16]
+
+
+def _configuration() -> str:
+    return slurm("scontrol", "show", "config")
