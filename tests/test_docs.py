@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 from cli import TINY
+from samples import picture
 
 from tsr.data.generated.drawings import draw_sign
 
@@ -43,8 +44,10 @@ def project(trained):
     for name, label in {"Stop": 14, "Yield": 13}.items():
         for folder in ("my-signs", "my-photos"):
             (trained.folder / folder / name).mkdir(parents=True)
-            for angle in (0, 5, 10):
-                draw_sign(label).rotate(angle).save(trained.folder / f"{folder}/{name}/{angle}.png")
+            for number in (0, 5, 10):
+                scene = picture(label, number, len(folder), side=96)
+                scene.paste(sign := draw_sign(label).resize((48 + number,) * 2), (14 + number, 24 - number), sign)
+                scene.save(trained.folder / f"{folder}/{name}/{number}.png")
     trained.write(
         "labels.csv", "file,label\n" + "".join(f"{n}/{a}.png,{n}\n" for n in ("Stop", "Yield") for a in (0, 5))
     )

@@ -6,7 +6,7 @@ import pytest
 from PIL import Image
 from samples import picture, save, write_class_folders
 
-from tsr.data import images, sources
+from tsr.data import decoding, images, sources
 from tsr.errors import InputError
 
 NAMES = ("2", "10", "Straße, eng", "Ёлка", "止まれ")
@@ -25,7 +25,7 @@ def test_class_folders_decide_and_stray_files_are_ignored(tmp_path, form):
     root = write_class_folders(tmp_path / "above/signs", NAMES, 2)
     for stray in (".DS_Store", "2/Thumbs.db", "2/._0-0.png", "notes.txt", "__MACOSX/2/0-0.png", "labels.csv"):
         (root / stray).parent.mkdir(parents=True, exist_ok=True)
-        (root / stray).write_text("file,label\n0-0.png,other")
+        (root / stray).write_text("file,label\n0-0.png,other" if stray == "labels.csv" else "")
     place = {"folder": root, "parent": root.parent, "zip": tmp_path / "signs.zip"}[form]
     shutil.make_archive(tmp_path / "signs", "zip", root.parent)
     splits = sources.folder(place)
@@ -54,7 +54,7 @@ def test_identical_images_share_a_track(tmp_path):
 
 def test_many_images_are_read_in_order_and_a_broken_one_is_named(tmp_path, monkeypatch):
     serial = sources.folder(write_class_folders(tmp_path, ["a", "b"], 9)).fingerprint
-    monkeypatch.setattr(images, "CHUNK", 4)
+    monkeypatch.setattr(decoding, "CHUNK", 4)
     (tmp_path / "touched.txt").touch()
     assert sources.folder(tmp_path).fingerprint == serial
     (tmp_path / "b/1-3.png").write_bytes((tmp_path / "b/1-3.png").read_bytes()[:200])

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from tsr.analysis.tables import to_csv
-from tsr.data.folder import Example, model_ids
+from tsr.data.examples import Example
+from tsr.data.names import model_ids
 from tsr.data.photos import Photo
 from tsr.errors import InputError
 from tsr.inference.recogniser import Recogniser, Recognition

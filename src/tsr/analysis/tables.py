@@ -13,7 +13,7 @@ def to_csv(rows: Rows) -> str:
     buffer = io.StringIO()
     writer = csv.writer(buffer, lineterminator="\n")
     columns = _columns(rows)
-    writer.writerows([map(_inert, columns), *([_inert(row.get(column)) for column in columns] for row in rows)])
+    writer.writerows([map(inert, columns), *([inert(row.get(column)) for column in columns] for row in rows)])
     return buffer.getvalue()
 
 
@@ -31,6 +31,6 @@ def _columns(rows: Rows) -> list[str]:
     return list(dict.fromkeys(column for row in rows for column in row))
 
 
-def _inert(value: Any) -> Any:
+def inert(value: Any) -> Any:
     """A spreadsheet runs a cell that begins like a formula."""
     return f"'{value}" if isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r")) else value

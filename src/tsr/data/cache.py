@@ -1,6 +1,7 @@
 """Arrays that are computed once, and kept on disk under a hash of everything that they depend on."""
 
 import hashlib
+import json
 import logging
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
@@ -13,7 +14,7 @@ import numpy as np
 from filelock import FileLock
 
 from tsr.components import trusted_folders
-from tsr.data.signset import SignSet, Splits
+from tsr.data.signset import ORIGIN, Reading, SignSet, Splits
 from tsr.errors import TsrError
 from tsr.files import atomic_write, fingerprint_code
 from tsr.folders import cache_folder
@@ -22,6 +23,7 @@ from tsr.transforms.pipeline import Preprocessing
 log = logging.getLogger(__name__)
 Arrays = dict[str, np.ndarray]
 MAX_BYTES = 10 * 2**30
+ARRAYS, TEXTS, HASHES = ("images", "labels", "tracks"), ("file", "track"), ("source", "pixels")
 
 
 def preprocessed(signs: SignSet, preprocessing: Preprocessing) -> SignSet:
@@ -32,21 +34,24 @@ def preprocessed(signs: SignSet, preprocessing: Preprocessing) -> SignSet:
 
 
 def cached_splits(key: object, load: Callable[[], Splits]) -> Splits:
-    fields = ("images", "labels", "tracks")
-
     def flattened() -> Arrays:
         splits = load()
-        arrays = {f"{name}.{f}": getattr(signs, f) for name, signs in splits.present().items() for f in fields}
-        return arrays | {"class_names": np.array(splits.train.class_names), "notes": np.array(splits.notes, str)}
+        sets = {"train": splits.train, **splits.present()}
+        arrays = {f"{name}.{f}": getattr(signs, f) for name, signs in sets.items() for f in ARRAYS}
+        arrays |= {f"{name}.{f}": signs.origins[f] for name, signs in sets.items() for f in HASHES}
+        texts = {name: [signs.origins[f].tolist() for f in TEXTS] for name, signs in sets.items()}
+        rest = json.dumps([texts, splits.train.class_names, splits.notes, vars(splits.reading)])
+        return arrays | {"rest": np.frombuffer(rest.encode(), np.uint8)}
 
     arrays = cached(key, flattened)
-    names = tuple(arrays["class_names"].tolist())
-    sets = {
-        name: SignSet(arrays[f"{name}.images"], arrays[f"{name}.labels"], arrays[f"{name}.tracks"], names)
-        for name in ("train", "val", "test")
-        if f"{name}.images" in arrays
-    }
-    return Splits(**sets, notes=tuple(arrays["notes"].tolist()))
+    texts, class_names, notes, reading = json.loads(arrays["rest"].tobytes())
+    sets = {}
+    for name, columns in texts.items():
+        images, labels, tracks = (arrays[f"{name}.{f}"] for f in ARRAYS)
+        sets[name] = SignSet(images, labels, tracks, tuple(class_names), np.empty(len(labels), ORIGIN))
+        for f, values in zip((*TEXTS, *HASHES), [*columns, *(arrays[f"{name}.{f}"] for f in HASHES)], strict=True):
+            sets[name].origins[f] = values
+    return Splits(sets["train"], sets.get("val"), sets.get("test"), tuple(notes), Reading(**reading))
 
 
 def cached(key: object, compute: Callable[[], Arrays]) -> Arrays:
@@ -93,4 +98,4 @@ def _evict(folder: Path) -> None:
 @cache
 def _toolchain() -> tuple[str, ...]:
     code = fingerprint_code(Path(__file__).parent, Path(__file__).parents[1] / "transforms")
-    return code, cv2.__version__, np.__version__, version("albumentations"), version("pillow")
+    return code, cv2.__version__, np.__version__, *map(version, ("albumentations", "pillow", "pillow-heif", "scipy"))

@@ -1,171 +1,98 @@
-"""The user's own signs: in a folder for each class, or listed in a label file."""
+"""The user's own signs: in a folder for each class, or listed in label files."""
 
-import hashlib
 import re
-import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 
+from tsr.data import near_copies
 from tsr.data.cache import cached_splits
+from tsr.data.decoding import Source, read_images
+from tsr.data.entries import named_tables
+from tsr.data.examples import Example, Listing, Named, list_examples
 from tsr.data.frames import FRAME_NAME
-from tsr.data.gtsrb import SPLIT_NAMES
-from tsr.data.images import Box, is_image, read_images
-from tsr.data.labels import Row, read_labels
-from tsr.data.signset import SignSet, Splits
-from tsr.data.tree import File, scan, state
-from tsr.errors import InputError, suggest
+from tsr.data.leftovers import left_out, lost_classes
+from tsr.data.names import SPLIT_NAMES, class_identity, listed
+from tsr.data.signset import Reading, SignSet, Splits, origins_of, short_hash
+from tsr.data.tree import Tree, state, survey
+
+EXPORTED_NAME = re.compile(r"(.+)\.rf\.[0-9A-Za-z]{20,}\.\w+")  # Roboflow: the original's name, and a hash
 
 
-class Example(NamedTuple):
-    file: File
-    label: str
-    split: str
-    track: str | None = None
-    box: Box | None = None
+def read_folder(root: Path, labels: str | None, splits: Named, size: int, crop: bool) -> Splits:
+    tree = survey(root)
+    tables = named_tables(tree, labels)
+    key = ("folder", tree.state, tables and state(tables), splits, size, crop)
+    return cached_splits(key, lambda: _read(tree, list_examples(tree, tables, splits, crop), size, crop))
 
 
-def read_folder(root: Path, labels: str | None, size: int, crop: bool) -> Splits:
-    files = scan(root)
-    tables = [_named_table(root, files, labels)] if labels else []
-    key = ("folder", str(root), state(files + tables), size, crop)
-    return cached_splits(key, lambda: _read(root, files, tables, size, crop))
-
-
-def list_examples(root: Path, labels: str | None) -> list[Example]:
-    files = scan(root)
-    return _examples(root, files, [_named_table(root, files, labels)] if labels else [], crop=False)
-
-
-def _examples(root: Path, files: list[File], tables: list[File], crop: bool) -> list[Example]:
-    if not (images := list(filter(is_image, files))):
-        raise InputError(f"found no images under {root}.")
-    if not tables and (examples := _from_class_folders(images)):
-        if crop:
-            raise InputError("'data.crop' needs boxes. Name a label file that has them with 'data.labels'.")
-        return examples
-    tables = tables or [file for file in files if file.basename.endswith((".csv", ".tsv"))]
-    if len(tables) != 1:
-        raise InputError(f"{root} needs a folder for each class, or a label file named by 'data.labels'.")
-    return _from_table(tables[0], images, crop)
-
-
-def _read(root: Path, files: list[File], tables: list[File], size: int, crop: bool) -> Splits:
-    examples = _examples(root, files, tables, crop)
-    left_out = sum(map(is_image, files)) - len({example.file for example in examples})
-    notes = (f"left out {left_out:,} of the images under {root}, which have no class.",) if left_out else ()
-    names = _class_names(examples)
-    parts = {split: [example for example in examples if example.split == split] for split in SPLIT_NAMES}
-    if not parts["train"]:  # a set to evaluate on, and nothing else
-        parts = {"train": examples}
-    return Splits(**{split: _sign_set(part, names, size) for split, part in parts.items() if part}, notes=notes)
-
-
-def _named_table(root: Path, files: list[File], labels: str) -> File:
-    if inside := [file for file in files if f"/{file.name}".endswith(f"/{labels}")]:
-        return min(inside, key=lambda file: len(file.name))
-    if not (path := Path(labels).expanduser()).is_file():
-        tables = [file.name for file in files if file.basename.endswith((".csv", ".tsv"))]
-        raise InputError(f"'data.labels' is {labels}, which is not in {root} or here. {suggest(labels, tables)}")
-    return File(path.name, str(path), (path.stat().st_size, path.stat().st_ctime_ns))
-
-
-def _from_class_folders(images: list[File]) -> list[Example]:
-    """Read [SPLIT/]CLASS/[any folders/]image, below any folders that only wrap the rest."""
-    paths = [(file, file.name.split("/")[:-1]) for file in images]
-    while paths := [(file, folders) for file, folders in paths if folders]:
-        tops = {folders[0] for _, folders in paths}
-        in_splits = [Example(file, f[1], split) for file, f in paths if len(f) > 1 and (split := _split_named(f[0]))]
-        if in_splits or all(map(_split_named, tops)):  # otherwise "train" is a class like the others
-            return in_splits
-        deeper = [(file, folders[1:]) for file, folders in paths]
-        if len(tops) > 1 or (len(paths) == len(images) and not any(folders for _, folders in deeper)):
-            flat = len(tops) == 1 and tops.pop().lower() in ("images", "img", "photos")
-            return [] if flat else [Example(file, folders[0], "train") for file, folders in paths]
-        paths = deeper
-    return []
-
-
-def _from_table(table: File, images: list[File], crop: bool) -> list[Example]:
-    by_name = defaultdict(list)
-    for file in images:
-        by_name[file.basename].append(file)
-    examples: dict[tuple[File, Box | None], Example] = {}
-    for row in read_labels(table):
-        file = _find(row, table, by_name[row.file.rpartition("/")[2].lower()])
-        given = row.cells.get("split")
-        if given and not _split_named(given):
-            raise InputError(f"{row.where}: the split is {given!r}. Write train, val or test.")
-        split = next(filter(None, map(_split_named, [given] if given else file.name.split("/")[:-1])), "train")
-        example = Example(file, row.label, split, row.cells.get("track") or None, row.box if crop else None)
-        if examples.setdefault((file, example.box), example)[1:3] != example[1:3]:
-            raise InputError(f"{row.where} lists {row.file} again, with another label or split.")
-    if not examples:
-        raise InputError(f"{table} lists no images.")
-    return sorted(examples.values(), key=lambda example: (example.file.name, example.box or ()))
-
-
-def _find(row: Row, table: File, namesakes: list[File]) -> File:
-    """The image whose path ends most like the row's, which may have been written on another machine."""
-
-    def agreement(file: File) -> tuple[bool, int]:
-        pairs = zip(reversed(file.name.lower().split("/")), reversed(row.file.lower().split("/")), strict=False)
-        exact = file.name in (row.file, f"{table.folder}/{row.file}")
-        return exact, [ours == theirs for ours, theirs in [*pairs, (0, 1)]].index(False)
-
-    if not namesakes:
-        raise InputError(f"{row.where}: there is no image {row.file!r}.")
-    ranked = sorted(namesakes, key=agreement, reverse=True)
-    if len(ranked) > 1 and agreement(ranked[0]) == agreement(ranked[1]):
-        raise InputError(f"{row.where}: {row.file!r} could be {ranked[0].name} or {ranked[1].name}. Give its folder.")
-    return ranked[0]
-
-
-def _split_named(name: str) -> str | None:
-    return next((split for split, pattern in SPLIT_NAMES.items() if re.fullmatch(pattern, name.lower())), None)
-
-
-def class_identity(label: str) -> tuple[int, int, str]:
-    """Numbers come first and in order. 'Stop' and 'stop' are one class, and so are 7 and 007."""
-    text = " ".join(unicodedata.normalize("NFKC", label).casefold().rstrip(".").split())
-    return (0, int(text), "") if text.isdecimal() else (1, 0, text)
-
-
-def model_ids(labels: Sequence[str], names: tuple[str, ...]) -> list[int]:
-    """Classes match by name, or else a number is taken for an id. -1 and 'unknown' are outside the model's classes."""
-    ids = {class_identity("-1"): -1, class_identity("unknown"): -1}
-    if not any(map(str.isdecimal, names)):
-        ids |= {class_identity(str(index)): index for index in range(len(names))}
-    ids |= {class_identity(name): index for index, name in enumerate(names)}
-    for label in (found := {label: ids.get(class_identity(label)) for label in dict.fromkeys(labels)}):
-        if found[label] is None:
-            raise InputError(f"the data has a class '{label}', and the model does not. {suggest(label, names)}")
-    return [found[label] or 0 for label in labels]
-
-
-def _class_names(examples: list[Example]) -> tuple[str, ...]:
+def class_names(examples: list[Example]) -> tuple[str, ...]:
     """Each class under its most frequent spelling."""
     spellings = Counter(example.label for example in sorted(examples, key=lambda example: example.split != "train"))
     names = {class_identity(label): label for label, _ in reversed(spellings.most_common())}
     return tuple(names[identity] for identity in sorted(names))
 
 
-def _sign_set(examples: list[Example], names: tuple[str, ...], size: int) -> SignSet:
-    images = read_images([(example.file, example.box) for example in examples], size)
+def _read(tree: Tree, listing: Listing, size: int, crop: bool) -> Splits:
+    examples = sorted(listing.examples, key=lambda example: list(SPLIT_NAMES).index(example.split))
+    counts, names = Counter(example.split for example in examples), class_names(examples)
+    learnt = {class_identity(e.label) for e in examples if e.split != "test" or not counts["train"]}
+    names = tuple(sorted(names, key=lambda name: class_identity(name) not in learnt))
     ids = {class_identity(name): index for index, name in enumerate(names)}
     labels = np.array([ids[class_identity(example.label)] for example in examples])
-    tracks: dict[object, int] = {}
-    keys = [_track(example, image) for example, image in zip(examples, images, strict=True)]
-    return SignSet(images, labels, np.array([tracks.setdefault(key, len(tracks)) for key in keys]), names)
+    read = read_images([Source(example.file, example.box, crop) for example in examples], size, near_copies.SIDE)
+    files, sources = _identities(examples, read.hashes)
+    track_names = _track_names(examples, labels, sources)
+    origins = origins_of(read.images, files, sources, track_names)
+    signs = SignSet(read.images, labels, _tracks(examples, labels, track_names, read.thumbnails), names, origins)
+    ends = np.cumsum([counts[split] for split in SPLIT_NAMES]).tolist()
+    train, val, test = (signs[start:end] for start, end in zip([0, *ends], ends, strict=False))
+    lost = lost_classes(tree, listing.layout.class_parents)
+    places = {split: _place(listing, split) for split in counts}
+    reading = Reading(places, left_out(tree, listing.used), lost, len(names) - len(learnt))
+    return Splits(train, val or None, test or None, reading=reading)
 
 
-def _track(example: Example, image: np.ndarray) -> object:
-    """The label file's track, or the one in a GTSRB-style name. Otherwise only identical images share one."""
-    if example.track:
-        return example.track
-    if found := FRAME_NAME.search(example.file.name):
-        return class_identity(example.label), found[1]
-    return hashlib.sha256(image.data).digest()
+def _identities(examples: list[Example], hashes: list[int]) -> tuple[list[str], list[int]]:
+    """A name and a hash for each image. Those that are cut from one file differ by their box."""
+    boxes = Counter(example.file for example in examples)
+    places = [" [{:g} {:g} {:g} {:g}]".format(*e.box[:4]) if e.box and boxes[e.file] > 1 else "" for e in examples]
+    files = [example.file.name + place for example, place in zip(examples, places, strict=True)]
+    return files, [short_hash(f"{h}{p}".encode()) if p else h for h, p in zip(hashes, places, strict=True)]
+
+
+def _track_names(examples: list[Example], labels: np.ndarray, sources: list[int]) -> list[str]:
+    """The label file's, or the one in a GTSRB-style file name, whose numbers may start again in each split."""
+    frames = [FRAME_NAME.search(example.file.name) for example in examples]
+    namesakes = defaultdict(set)
+    for example, label, frame, source in zip(examples, labels.tolist(), frames, sources, strict=True):
+        if frame:
+            namesakes[label, *frame.groups()].add((example.split, source))
+    start_again = any(min(map(len, map(set, zip(*found, strict=True)))) > 1 for found in namesakes.values())
+    return [
+        example.track or (f"{example.split}/" * start_again + frame[1] if frame else "")
+        for example, frame in zip(examples, frames, strict=True)
+    ]
+
+
+def _tracks(examples: list[Example], labels: np.ndarray, track_names: list[str], thumbnails: np.ndarray) -> np.ndarray:
+    """Images of one class share a track if their names say so, or if a chain of near-copies joins them."""
+    first: dict[object, int] = {}
+    named = []
+    for row, (example, label, name) in enumerate(zip(examples, labels.tolist(), track_names, strict=True)):
+        exported = EXPORTED_NAME.fullmatch(example.file.name)
+        if key := name or (exported and exported[1]):
+            named.append((first.setdefault((label, key), row), row))
+    pairs = np.concatenate([np.array(named, int).reshape(-1, 2), near_copies.near_copy_pairs(thumbnails, labels)])
+    links = coo_array((np.ones(len(pairs), bool), tuple(pairs.T)), shape=(len(labels),) * 2)
+    return connected_components(links, directed=False)[1].astype(np.int64)
+
+
+def _place(listing: Listing, split: str) -> str:
+    folders = [f"{path}/" for path in listing.layout.places.get(split) or listing.layout.class_parents or ["."]]
+    tables = [table.name for table, splits in listing.tables.items() if split in splits]
+    where = listed(folders, 3) if folders != ["/"] else "./"
+    return where + (f", listed in {listed(tables, 1)}" if tables else "")

@@ -10,17 +10,17 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from tsr.data.images import Box, is_image, read_images
+from tsr.data.decoding import Source, read_images
+from tsr.data.images import Box, is_image
 from tsr.data.labels import Row, read_labels
-from tsr.data.signset import SignSet, Splits
-from tsr.data.tree import File
+from tsr.data.signset import Reading, SignSet, Splits, origins_of
+from tsr.data.tree import File, Tree
 from tsr.errors import InputError
 from tsr.signs import CLASS_NAMES
 
 FRAME_NAME = re.compile(r"(\d{5})_(\d{5})\.\w+$")
 TRAINING_FRAME = re.compile(r"(?:(.*)/)?(\d+)/(?:\d+_)?(\d+)_(\d+)\.\w+")
 TEST_FRAME = re.compile(r"((?:.*/)?[^/]*test[^/]*(?:/images)?)(?:/\d+)?/(\d{5})\.\w+")
-OLD_TRAINING_SIZE = 26_640
 Frames = dict[tuple[int, ...], File]
 
 
@@ -29,18 +29,30 @@ def training_folders(files: list[File]) -> dict[str, Frames]:
     return _grouped(files, TRAINING_FRAME)
 
 
-def read_frames(files: list[File], folder: str, frames: Frames, size: int, crop: bool) -> Splits:
+def read_frames(tree: Tree, files: list[File], folder: str, frames: Frames, size: int, crop: bool) -> Splits:
+    """`files` are the tree's, or those of its archives."""
     keys = sorted(frames)
     if keys[-1][0] >= len(CLASS_NAMES):
         raise InputError(f"{frames[keys[-1]]} is in class {keys[-1][0]}, which GTSRB lacks. Use data=folder.")
     boxes = _training_boxes(files, folder, frames) if crop else {}
-    test, notes = _read_test(files, folder, size, crop)
-    if len(keys) == OLD_TRAINING_SIZE:
-        notes.append("this copy has GTSRB's older training set of 26,640 images, not the final 39,209.")
-    images = read_images([(frames[key], boxes.get(key)) for key in keys], size)
+    tests, test_labels, notes = _test_images(files, folder, crop)
+    sources = [*(Source(frames[key], boxes.get(key)) for key in keys), *tests]
+    images, _, hashes = read_images(sources, size)
     table = np.array(keys)
     tracks = np.unique(table[:, :2], axis=0, return_inverse=True)[1]
-    return Splits(SignSet(images, table[:, 0].copy(), tracks, CLASS_NAMES), test=test, notes=tuple(notes))
+    tracks = np.concatenate([tracks, tracks.max() + 1 + np.arange(len(tests))])
+    origins = origins_of(images, (source.file.name for source in sources), hashes)
+    signs = SignSet(images, np.array([key[0] for key in keys] + test_labels), tracks, CLASS_NAMES, origins)
+    parent = frames[keys[0]].folder.rpartition("/")[0]
+    places = {"train": f"{parent or '.'}/"} | ({"test": origins["file"][-1].rpartition("/")[0] + "/"} if tests else {})
+    reading = Reading(places, lost_classes=_lost_classes(tree._replace(files=files), parent, {key[0] for key in keys}))
+    return Splits(signs[: len(keys)], test=signs[len(keys) :] or None, notes=tuple(notes), reading=reading)
+
+
+def _lost_classes(tree: Tree, parent: str, found: set[int]) -> list[str]:
+    """Class folders without a frame that is named as GTSRB's are."""
+    places = (name.rpartition("/") for name in {*tree.folders, *tree.broken, *(file.folder for file in tree.files)})
+    return sorted("".join(p) for p in places if p[0] == parent and p[2].isdecimal() and int(p[2]) not in found)
 
 
 def _training_boxes(files: list[File], folder: str, frames: Frames) -> dict[tuple[int, ...], Box]:
@@ -56,14 +68,15 @@ def _training_boxes(files: list[File], folder: str, frames: Frames) -> dict[tupl
     return boxes
 
 
-def _read_test(files: list[File], near: str, size: int, crop: bool) -> tuple[SignSet | None, list[str]]:
+def _test_images(files: list[File], near: str, crop: bool) -> tuple[list[Source], list[int], list[str]]:
+    """The images, their labels, and notes on what is missing."""
     folders = _grouped(files, TEST_FRAME)
     if not folders:
-        return None, ["this copy has no test images, so there will be no test_acc."]
+        return [], [], ["this copy has no test images, so there will be no test_acc."]
     frames = folders[max(folders, key=lambda folder: _closeness(folder, near))]
     tables = [f for f in files if f.basename in ("gt-final_test.csv", "test.csv") and _has_content(f)]
     if not tables:
-        return None, ["the test images have no labels (GT-final_test.csv or Test.csv), so there will be no test_acc."]
+        return [], [], ["the test images have no labels (GT-final_test.csv or Test.csv), so there will be no test_acc."]
     (table,) = _nearest(tables, near)
     rows: dict[tuple[int, ...], Row] = {}
     for row in read_labels(table):
@@ -74,11 +87,10 @@ def _read_test(files: list[File], near: str, size: int, crop: bool) -> tuple[Sig
     for key in sorted(frames.keys() - rows.keys()):
         raise InputError(f"{table} has no label for {frames[key]}.")
     keys = sorted(frames)
-    images = read_images([(frames[key], rows[key].box if crop else None) for key in keys], size)
-    labels = np.array([_class_id(rows[key]) for key in keys])
+    sources = [Source(frames[key], rows[key].box if crop else None) for key in keys]
     missing = len(rows) - len(keys)
     notes = [f"{missing:,} of the test images that {table.name} lists are missing."] if missing else []
-    return SignSet(images, labels, np.arange(len(keys)), CLASS_NAMES), notes
+    return sources, [_class_id(rows[key]) for key in keys], notes
 
 
 def _grouped(files: Iterable[File], pattern: re.Pattern[str]) -> dict[str, Frames]:

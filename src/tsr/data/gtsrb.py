@@ -2,31 +2,35 @@
 
 import re
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from tsr.data.cache import cached_splits
 from tsr.data.frames import read_frames, training_folders
+from tsr.data.leftovers import left_out
+from tsr.data.names import SPLIT_NAMES, listed
 from tsr.data.parquet import read_parquet
 from tsr.data.pickles import read_pickle
-from tsr.data.signset import Splits
-from tsr.data.tree import File, scan, state, unzipped
+from tsr.data.signset import Reading, SignSet, Splits
+from tsr.data.tree import File, Tree, survey, unzipped
 from tsr.errors import InputError
 
-SPLIT_NAMES = {"train": "train(ing)?", "val": "val(id|idation)?", "test": "test(ing)?"}
+OLD_TRAINING_SIZE = 26_640
 LAYOUT_FOLDERS = re.compile(r"(/(images|final_training|training|train|gtsrb|data))*$")
 
 
 def read_gtsrb(root: Path, size: int, crop: bool) -> Splits:
-    files = scan(root)
-    return cached_splits(("gtsrb", str(root), state(files), size, crop), lambda: _read(root, files, size, crop))
+    tree = survey(root)
+    return cached_splits(("gtsrb", tree.state, size, crop), lambda: _read(tree, size, crop))
 
 
-def _read(root: Path, files: list[File], size: int, crop: bool) -> Splits:
-    copies = _copies(files, size, crop)
-    if not copies:
+def _read(tree: Tree, size: int, crop: bool) -> Splits:
+    root, files = tree.root, tree.files
+    if not (copies := _copies(tree, files, size, crop)):
         archives = [file for file in files if file.basename.endswith(".zip") and file.member is None]
-        copies = _copies(sorted(file for archive in archives for file in unzipped(archive)), size, crop)
+        files = sorted(file for archive in archives for file in unzipped(archive))
+        copies = _copies(tree, files, size, crop)
     if not copies:
         raise InputError(
             f"found no GTSRB under {root}. It should hold train.p, parquet files, or a folder of images for each "
@@ -38,13 +42,23 @@ def _read(root: Path, files: list[File], size: int, crop: bool) -> Splits:
     if len(nearest) > 1:
         places = " and ".join(f"{kind} in {folder or '.'}" for folder, kind in nearest)
         raise InputError(f"{root} holds several copies of GTSRB: {places}. Point 'data.root' at a folder with one.")
-    return copies[nearest[0]]()
+    splits = copies[nearest[0]]()
+    if len(splits.train) + len(splits.val or ()) == OLD_TRAINING_SIZE:
+        note = "this copy has GTSRB's older training set of 26,640 images, not the final 39,209."
+        splits = replace(splits, notes=(*splits.notes, note))
+    read = {name.rpartition("[")[0] if nearest[0][1] != "images" else name for name in _file_names(splits)}
+    used = [file for file in files if file.name in read or file.basename.endswith(".csv")]
+    return replace(splits, reading=replace(splits.reading, left_out=left_out(tree._replace(files=files), used)))
 
 
-def _copies(files: list[File], size: int, crop: bool) -> dict[tuple[str, str], Callable[[], Splits]]:
+def _file_names(splits: Splits) -> list[str]:
+    return [name for signs in splits.present().values() for name in signs.origins["file"]]
+
+
+def _copies(tree: Tree, files: list[File], size: int, crop: bool) -> dict[tuple[str, str], Callable[[], Splits]]:
     """A reader for each copy, by its folder and kind."""
     copies: dict[tuple[str, str], Callable[[], Splits]] = {
-        (folder, "images"): partial(read_frames, files, folder, frames, size, crop)
+        (folder, "images"): partial(read_frames, tree, files, folder, frames, size, crop)
         for folder, frames in training_folders(files).items()
     }
     pickles = [file for file in files if file.basename.endswith((".p", ".pkl", ".pickle"))]
@@ -66,10 +80,18 @@ def _by_split(files: list[File], pattern: str) -> dict[str, dict[str, list[File]
 
 
 def _read_pickles(found: dict[str, list[File]], size: int, crop: bool) -> Splits:
-    return Splits(**{split: read_pickle(files[0], size, crop) for split, files in found.items()}, notes=())
+    return _joined(
+        {split: files[:1] for split, files in found.items()}, lambda files: read_pickle(files[0], size, crop)
+    )
 
 
 def _read_shards(found: dict[str, list[File]], size: int, crop: bool) -> Splits:
     if crop:
         raise InputError("'data.crop' needs boxes, and the parquet files have none.")
-    return Splits(**{split: read_parquet(files, size) for split, files in found.items()}, notes=())
+    return _joined(found, partial(read_parquet, size=size))
+
+
+def _joined(found: dict[str, list[File]], read: Callable[[list[File]], SignSet]) -> Splits:
+    sets = {split: read(files) for split, files in found.items()}
+    reading = Reading({split: listed([file.name for file in files], 2) for split, files in found.items()})
+    return Splits(sets["train"], sets.get("val"), sets.get("test"), reading=reading).with_tracks_apart()

@@ -1,24 +1,21 @@
-"""Label files: CSV as spreadsheets save it."""
+"""Label files: which column means what, in a spreadsheet, a Roboflow export or a Label Studio export."""
 
-import csv
-import io
+import json
 import math
 import re
-import unicodedata
-from itertools import islice
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-import charset_normalizer
-
 from tsr.data.images import Box
+from tsr.data.names import listed, split_named
+from tsr.data.sheets import NoHeaderError, Sheet, plain, read_sheet
 from tsr.data.tree import File
 from tsr.errors import InputError
 
-MAX_BYTES = 256 * 2**20
 # Each column's accepted headings, the most specific first, ignoring case, spaces and punctuation.
 COLUMNS = {
-    "file": ("path", "filepath", "imagepath", "filename", "file", "imagename", "image", "img"),
-    "label": ("label", "classname", "class", "classid", "category", "signname", "sign"),
+    "file": ("path", "filepath", "imagepath", "filename", "file", "imagename", "image", "img", "imageid", "id"),
+    "label": ("label", "classname", "class", "classid", "category", "signname", "sign", "choice", "labels", "target"),
     "split": ("split", "set"),
     "track": ("track", "trackid"),
     "x1": ("roix1", "x1", "xmin"),
@@ -28,6 +25,9 @@ COLUMNS = {
     "width": ("width",),
     "height": ("height",),
 }
+# Beside these, Label Studio has a column for the image, and one that the project's author names for the label.
+LABEL_STUDIO = {"annotationid", "annotator", "createdat", "updatedat", "leadtime", "id", "agreement"}
+TICKS = {"0": False, "1": True, "0.0": False, "1.0": True, "0,00": False, "1,00": True, "false": False, "true": True}
 
 
 class Row(NamedTuple):
@@ -45,9 +45,9 @@ class Row(NamedTuple):
 
     @property
     def box(self) -> Box:
-        corners = [self._number(name) for name in ("x1", "y1", "x2", "y2")]
+        x1, y1, x2, y2 = (self._number(name) for name in ("x1", "y1", "x2", "y2"))
         width, height = (self._number(name) if self.cells.get(name) else None for name in ("width", "height"))
-        return Box(*corners[:4], width, height)  # type: ignore[call-arg]
+        return Box(x1, y1, x2, y2, width, height)
 
     def _number(self, name: str) -> float:
         text = self.cells.get(name, "")
@@ -60,48 +60,103 @@ class Row(NamedTuple):
 
 
 def read_labels(file: File) -> list[Row]:
-    with file.open() as stream:
-        content = b"".join(islice(iter(lambda: stream.read(2**20), b""), MAX_BYTES // 2**20 + 1))
-    if len(content) > MAX_BYTES:
-        raise InputError(f"{file} is larger than {MAX_BYTES // 2**20} MB, the limit for a label file.")
-    decoded = charset_normalizer.from_bytes(content, threshold=1, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
-    if decoded is None or content.startswith(b"PK\x03\x04"):
-        raise InputError(f"{file} is not text that tsr can read. Save it as CSV UTF-8.")
-    try:
-        return _parse(unicodedata.normalize("NFC", str(decoded)), file)
-    except csv.Error as error:
-        raise InputError(f"{file} is not valid CSV: {error}.") from error
+    """A row for each sign that the file lists."""
+    sheet = read_sheet(file, has_file_and_label, lambda headings: len(headings) > 2 and "file" in _headed(headings))
+    headings, columns = list(map(plain, sheet.header)), find_columns(sheet)
+    if "split" not in columns and (index := _column_of_splits(sheet, columns)) is not None:
+        columns["split"] = index
+    others = [i for i, heading in enumerate(sheet.header) if heading and i not in columns.values()]
+    if {"annotationid", "annotator"} <= set(headings):
+        own = [index for index in others if headings[index] not in LABEL_STUDIO]
+        columns = ({"label": own[0]} if len(own) == 1 else {}) | columns
+    elif classes := _one_hot_columns(sheet, columns, others):
+        return _one_hot_rows(sheet, columns, classes)
+    if "label" not in columns:
+        raise NoHeaderError(f"{file} needs a header row with a 'file' column and a 'label' column.")
+    for line, cells in sheet.lines:
+        sheet.require_readable(cells[columns["label"]], line)
+    return [sign for row in plain_rows(sheet, columns) for sign in _signs(row)]
 
 
-def _parse(text: str, file: File) -> list[Row]:
-    delimiter, header_line, header, columns = _find_header(text, file)
-    reader = csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True, strict=False)
-    rows = []
-    for raw in reader:
-        cells = [cell.strip() for cell in raw]
-        if reader.line_num <= header_line or not any(cells) or cells == header:
-            continue
-        where = f"{file}, line {reader.line_num}"
-        if any(cells[len(header) :]):
-            raise InputError(f"{where} has more cells than the header. Quote any name that contains {delimiter!r}.")
-        row = Row(where, {name: cells[index] if index < len(cells) else "" for name, index in columns.items()})
+def has_file_and_label(headings: list[str], accepted: Mapping[str, tuple[str, ...]] = COLUMNS) -> bool:
+    return {"file", "label"} <= _headed(headings, accepted).keys()
+
+
+def find_columns(sheet: Sheet, accepted: Mapping[str, tuple[str, ...]] = COLUMNS) -> dict[str, int]:
+    headings = list(map(plain, sheet.header))
+    for heading in (found := _headed(headings, accepted)).values():
+        if headings.count(heading) > 1:
+            raise InputError(f"{sheet.file} has two columns headed '{heading}'. Remove or rename one.")
+    return {name: headings.index(heading) for name, heading in found.items()}
+
+
+def plain_rows(sheet: Sheet, columns: Mapping[str, int]) -> Iterator[Row]:
+    for line, cells in sheet.lines:
+        row = Row(f"{sheet.file}, line {line}", {name: cells[index] for name, index in columns.items()})
         if row.file and row.label:
-            rows.append(row)
+            yield row
         elif not cells[0].startswith("#"):
-            raise InputError(f"{where} has no {'label' if row.file else 'file name'}. Fill it in or remove the line.")
-    return rows
+            raise InputError(
+                f"{row.where} has no {'label' if row.file else 'file name'}. Fill it in or remove the line."
+            )
 
 
-def _find_header(text: str, file: File) -> tuple[str, int, list[str], dict[str, int]]:
-    """The first line that, under some separator, names a file column and a label column."""
-    for number, line in enumerate(islice(io.StringIO(text, newline=None), 50), 1):
-        for delimiter in ",;\t|":
-            header = [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])]
-            headings = [re.sub(r"[\W_]", "", cell).lower() for cell in header]
-            found = {name: next((h for h in accepted if h in headings), None) for name, accepted in COLUMNS.items()}
-            if found["file"] and found["label"]:
-                for heading in filter(None, found.values()):
-                    if headings.count(heading) > 1:
-                        raise InputError(f"{file} has two columns headed '{heading}'. Remove or rename one.")
-                return delimiter, number, header, {name: headings.index(h) for name, h in found.items() if h}
-    raise InputError(f"{file} needs a header row with a 'file' column and a 'label' column.")
+def _headed(headings: list[str], accepted: Mapping[str, tuple[str, ...]] = COLUMNS) -> dict[str, str]:
+    found = {name: next((heading for heading in known if heading in headings), "") for name, known in accepted.items()}
+    return {name: heading for name, heading in found.items() if heading}
+
+
+def _column_of_splits(sheet: Sheet, columns: Mapping[str, int]) -> int | None:
+    """One that holds the names of splits under any other heading, such as `usage`."""
+    for index in sorted(set(range(len(sheet.header))) - set(columns.values())):
+        values = {cells[index] for _, cells in sheet.lines} - {""}
+        if len(values) <= 9 and set(map(split_named, values)) & {"val", "test"}:
+            return index
+    return None
+
+
+def _one_hot_columns(sheet: Sheet, columns: Mapping[str, int], others: list[int]) -> list[int]:
+    """The columns of the classes, if each class has one. A class may have a heading's name, such as `sign`."""
+    indices = sorted([*others, *([columns["label"]] if "label" in columns else [])])
+    values = [[cells[i].lower() or "0" for i in indices] for _, cells in sheet.lines if not cells[0].startswith("#")]
+    if len(indices) < 2 or not values or not all(value in TICKS for row in values for value in row):
+        return []
+    certain = "label" not in columns or sheet.file.basename == "_classes.csv"
+    return indices if certain or all(sum(TICKS[value] for value in row) == 1 for row in values) else []
+
+
+def _one_hot_rows(sheet: Sheet, columns: Mapping[str, int], classes: list[int]) -> list[Row]:
+    for index in classes:
+        sheet.require_readable(sheet.header[index], 1)
+    classes = [index for index in classes if not re.fullmatch("unlabell?ed", plain(sheet.header[index]))]
+    lines, wrong = [], []
+    for line, cells in sheet.lines:
+        ticked = [sheet.header[index] for index in classes if TICKS.get(cells[index].lower())]
+        if len(ticked) == 1:
+            lines.append((line, [*cells, *ticked]))
+        elif not cells[0].startswith("#"):
+            wrong.append(f"{cells[columns['file']]} (line {line}) has {' and '.join(ticked) or 'none'}")
+    if wrong:
+        raise InputError(
+            f"{sheet.file}: each image needs one label, but {listed(wrong, 100)}. Mend or remove the lines."
+        )
+    return list(plain_rows(sheet._replace(lines=lines), {**columns, "label": -1}))
+
+
+def _signs(row: Row) -> list[Row]:
+    """Label Studio writes boxes, in percent of the image, and several choices, as JSON."""
+    if not re.match(r'\[?\{"|\["', row.label):
+        return [row]
+    try:
+        parsed = json.loads(row.label)
+        signs = []
+        for region in parsed if isinstance(parsed, list) else [parsed]:
+            (label,) = [region] if isinstance(region, str) else region.get("rectanglelabels") or region["choices"]
+            cells = {"label": label}
+            if "rectanglelabels" in region and isinstance(region, dict):
+                x, y, width, height = (region[key] / 100 for key in ("x", "y", "width", "height"))
+                cells |= {"x1": x, "y1": y, "x2": x + width, "y2": y + height, "width": 1, "height": 1}
+            signs.append(Row(row.where, row.cells | {name: str(value) for name, value in cells.items()}))
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
+        raise InputError(f"{row.where}: {row.file} needs one label, and has {row.label[:100]}.") from error
+    return signs

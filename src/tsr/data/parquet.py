@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from tsr.data.decoding import Embedded, Source, read_images
 from tsr.data.frames import FRAME_NAME
-from tsr.data.images import Embedded, read_images
-from tsr.data.signset import SignSet
+from tsr.data.signset import SignSet, origins_of
 from tsr.data.tracks import infer_tracks
 from tsr.data.tree import File
 from tsr.errors import InputError, one_line
@@ -17,13 +17,13 @@ def read_parquet(shards: list[File], size: int) -> SignSet:
     named = len(keys) == len(rows)
     if named:
         rows = [rows[index] for index in sorted(range(len(rows)), key=keys.__getitem__)]
-    images = read_images([(image, None) for _, _, image in rows], size)
+    images, _, hashes = read_images([Source(image) for _, _, image in rows], size)
     labels = np.array([label for label, _, _ in rows])
     if named:
         tracks = np.unique([key[:2] for key in sorted(keys)], axis=0, return_inverse=True)[1]
     else:
         tracks = infer_tracks(images, labels)
-    return SignSet(images, labels, tracks, CLASS_NAMES)
+    return SignSet(images, labels, tracks, CLASS_NAMES, origins_of(images, (row[2].name for row in rows), hashes))
 
 
 def _rows(shard: File) -> list[tuple[int, str, Embedded]]:
@@ -42,5 +42,11 @@ def _rows(shard: File) -> list[tuple[int, str, Embedded]]:
         where = f"row {number} of {shard}"
         if record["label"] not in range(len(CLASS_NAMES)):
             raise InputError(f"{where} has the label {record['label']!r}, which is not a GTSRB class id.")
-        rows.append((int(record["label"]), (image.get("path") or "").lower(), Embedded(where, image["bytes"])))
+        rows.append(
+            (
+                int(record["label"]),
+                (image.get("path") or "").lower(),
+                Embedded(f"{shard.name}[{number}]", image["bytes"]),
+            )
+        )
     return rows

@@ -58,7 +58,7 @@ def photo_files(paths: Sequence[str]) -> Iterator[str]:
 
 def _is_unsupported(file: File) -> bool:
     """A photo that gets an error, where passing it over would hide that it was not looked at."""
-    return file.basename.endswith((".heic", ".heif", ".svg"))
+    return file.basename.endswith(".svg")
 
 
 def _open(picture: str | os.PathLike[str] | File) -> IO[bytes]:

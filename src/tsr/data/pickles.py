@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from tsr.data.images import Box, allocate, fit
-from tsr.data.signset import SignSet
+from tsr.data.images import Box, fit
+from tsr.data.memory import allocate
+from tsr.data.signset import SignSet, origins_of
 from tsr.data.tracks import infer_tracks
 from tsr.data.tree import File
 from tsr.errors import InputError, one_line
@@ -31,13 +32,17 @@ def read_pickle(file: File, size: int, crop: bool) -> SignSet:
             f"'data.size' is {size}, but {file} holds images of {images.shape[1]} px. "
             "Point 'data.root' at the native-size images, or leave it unset to download them."
         )
-    tracks = infer_tracks(images, labels)
+    tracks, origins = (
+        infer_tracks(images, labels),
+        origins_of(images, (f"{file.name}[{n}]" for n in range(len(labels)))),
+    )
     if crop or images.shape[1:3] != (size, size):
         originals, images = images, allocate(len(images), size)
         boxes = _boxes(arrays["coords"], arrays["sizes"]) if crop else [None] * len(images)
         for index, box in enumerate(boxes):
             images[index] = fit(Image.fromarray(originals[index]), size, box)
-    return SignSet(images, labels, tracks, CLASS_NAMES)
+        origins = origins_of(images, origins["file"], origins["source"])
+    return SignSet(images, labels, tracks, CLASS_NAMES, origins)
 
 
 def _boxes(coords: np.ndarray, sizes: np.ndarray) -> list[Any]:

@@ -1,7 +1,7 @@
 """The options of the `data` group."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import Field
 
@@ -11,6 +11,8 @@ from tsr.data.download import download
 from tsr.data.folder import read_folder
 from tsr.data.generated.synthetic import draw_splits
 from tsr.data.gtsrb import read_gtsrb
+from tsr.data.layout import named_splits
+from tsr.data.legacy import read_legacy_folder
 from tsr.data.signset import Splits
 from tsr.errors import InputError
 from tsr.folders import cache_folder
@@ -22,17 +24,15 @@ def gtsrb(root: Path | None = None, size: int = 32, crop: bool = False) -> Split
 
 
 def folder(
-    root: Path | None,
-    labels: str | None = None,
-    size: int = 32,
-    crop: bool = False,
-    splits: object = None,
+    root: Path | None, labels: str | None = None, size: int = 32, crop: bool = False, splits: Any = None,
     legacy: bool = False,
-) -> Splits:
-    """The user's own signs."""
+) -> Splits:  # fmt: skip
+    """The user's own signs. `legacy` is for the configs of 0.1.0, and reads them as that release did."""
     if root is None:
         raise InputError("data=folder needs 'data.root': the folder or zip archive that holds your signs.")
-    return read_folder(root, labels, size, crop)
+    if legacy:
+        return read_legacy_folder(root, labels, size, crop)
+    return read_folder(root, labels, named_splits(splits), size, crop)
 
 
 def synthetic(

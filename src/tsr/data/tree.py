@@ -11,7 +11,8 @@ from typing import IO, NamedTuple
 
 from tsr.errors import InputError, one_line
 
-MAX_FILES = 2_000_000
+MAX_FILES, MAX_DEPTH = 2_000_000, 100
+UTF8_FLAG = 0x800
 IGNORED_FOLDERS = {"__MACOSX", "__pycache__", "mlruns", "reports"}
 
 
@@ -39,31 +40,50 @@ class File(NamedTuple):
         return self.name.rpartition("/")[2].lower()
 
 
+class Tree(NamedTuple):
+    """Everything under a root, sorted by name."""
+
+    root: Path
+    files: list[File]
+    folders: list[str]
+    broken: list[str]  # links that lead nowhere, or in a circle
+    skipped: list[str]  # hidden files and folders, and IGNORED_FOLDERS
+
+    @property
+    def state(self) -> str:
+        return hashlib.sha256(repr((str(self.root), state(self.files), *self[2:])).encode()).hexdigest()
+
+
 def scan(root: Path) -> list[File]:
-    """Every visible file under the root, sorted by name."""
+    return survey(root).files
+
+
+def survey(root: Path) -> Tree:
     if not root.exists():
         raise InputError(f"'data.root' is {root}, which does not exist.")
     if root.is_file() and root.suffix.lower() != ".zip":
         raise InputError(f"'data.root' is the file {root}. Name a folder or a zip archive, such as {root.parent}.")
-    files: list[File] = []
-    for file in _walk(str(root), "", ()) if root.is_dir() else unzipped(File("", str(root), _stamp(root.stat()))):
-        files.append(file)
-        if len(files) > MAX_FILES:
+    tree = Tree(root, [], [], [], [])
+    files = _walk(str(root), "", (), tree) if root.is_dir() else _unpack(File("", str(root), _stamp(root.stat())), tree)
+    for file in files:
+        tree.files.append(file)
+        if len(tree.files) > MAX_FILES:
             raise InputError(f"{root} holds more than {MAX_FILES:,} files. Point 'data.root' at the data alone.")
-    return sorted(files)
+    folders = {*tree.folders, *(file.folder for file in tree.files)} - {""}
+    return Tree(root, sorted(tree.files), sorted(folders), sorted(tree.broken), sorted(set(tree.skipped)))
 
 
 def unzipped(archive: File) -> Iterator[File]:
     """The files that unpacking an archive where it lies would give."""
-    try:
-        members = _archive(archive.path, archive.stamp, os.getpid()).namelist()
-    except zipfile.BadZipFile as error:
-        raise InputError(f"cannot read {archive}: {one_line(error)}. Is the download complete?") from error
-    for member in members:
-        parts = [part for part in member.replace("\\", "/").split("/") if part != "."]
-        if parts[-1] and not any(map(_ignored, parts)):
-            name = "/".join(filter(None, [archive.folder, *parts]))
-            yield File(unicodedata.normalize("NFC", name), archive.path, archive.stamp, member)
+    return _unpack(archive, Tree(Path(archive.path), [], [], [], []))
+
+
+def has_guessed_name(file: File) -> bool:
+    """Whether an archive holds its folder's name in an unknown encoding, as those that Windows makes may."""
+    if file.member is None or file.folder.isascii():
+        return False
+    archive = _archive(file.path, file.stamp, os.getpid())
+    return vars(archive)["metadata_encoding"] is None and not archive.getinfo(file.member).flag_bits & UTF8_FLAG
 
 
 def state(files: list[File]) -> str:
@@ -71,15 +91,39 @@ def state(files: list[File]) -> str:
     return hashlib.sha256(repr([(file.name, file.stamp) for file in files]).encode()).hexdigest()
 
 
-def _walk(folder: str, prefix: str, ancestors: tuple[str, ...]) -> Iterator[File]:
+def _unpack(archive: File, tree: Tree) -> Iterator[File]:
+    try:
+        members = _archive(archive.path, archive.stamp, os.getpid()).namelist()
+    except zipfile.BadZipFile as error:
+        raise InputError(f"cannot read {archive}: {one_line(error)}. Is the download complete?") from error
+    for member in members:
+        parts = [part for part in member.replace("\\", "/").split("/") if part != "."] or [""]
+        name = unicodedata.normalize("NFC", "/".join(filter(None, [archive.folder, *parts])))
+        if len(parts) > MAX_DEPTH:
+            raise InputError(f"{archive} has folders that are nested more than {MAX_DEPTH} deep.")
+        if hidden := [end for end, part in enumerate(parts, 1) if _ignored(part)]:
+            tree.skipped.append("/".join(parts[: hidden[0]]))
+        elif parts[-1]:
+            yield File(name, archive.path, archive.stamp, member)
+        else:
+            tree.folders.append(name)
+
+
+def _walk(folder: str, prefix: str, ancestors: tuple[str, ...], tree: Tree) -> Iterator[File]:
     if (real := os.path.realpath(folder)) in ancestors:
+        tree.broken.append(tree.folders.pop())
         return
+    if len(ancestors) > MAX_DEPTH:
+        raise InputError(f"{tree.root} has folders that are nested more than {MAX_DEPTH} deep.")
     for entry in os.scandir(folder):
-        if _ignored(entry.name):
-            continue
         name = prefix + unicodedata.normalize("NFC", entry.name)
-        if entry.is_dir():
-            yield from _walk(entry.path, name + "/", (*ancestors, real))
+        if _ignored(entry.name):
+            tree.skipped.append(name)
+        elif entry.is_symlink() and not os.path.exists(entry.path):  # noqa: PTH110 (also false for a loop of links)
+            tree.broken.append(name)
+        elif entry.is_dir():
+            tree.folders.append(name)
+            yield from _walk(entry.path, name + "/", (*ancestors, real), tree)
         elif entry.is_file():
             yield File(name, entry.path, _stamp(entry.stat()))
 

@@ -13,9 +13,9 @@ FORMAT = 1
 
 @dataclass(frozen=True, eq=False)
 class Predictions:
-    probabilities: np.ndarray  # (images, classes)
+    probabilities: np.ndarray  # (images, the model's classes)
     labels: np.ndarray
-    class_names: tuple[str, ...]
+    class_names: tuple[str, ...]  # the model's, and then any that only the images have
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -38,7 +38,9 @@ class Predictions:
 
     @property
     def loss(self) -> float:
-        truth = self.probabilities[np.arange(len(self)), self.labels].astype(float)
+        """Over the images whose class the model has."""
+        rows = np.flatnonzero(self.labels < self.probabilities.shape[1])
+        truth = self.probabilities[rows, self.labels[rows]].astype(float)
         return float(-np.log(truth.clip(1e-30)).mean())
 
     def top(self, count: int) -> np.ndarray:

@@ -4,15 +4,26 @@ import json
 import logging
 import os
 from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 
+import numpy as np
+
 from tsr.components import Kind, build
-from tsr.data.signset import Splits
+from tsr.data.signset import Splits, origins_of
 from tsr.data.split import with_validation
 from tsr.errors import InputError
 from tsr.files import moved_here
+from tsr.folders import cache_folder
+from tsr.runs.artifacts import CONFIG, IMAGES
 from tsr.runs.config import DataConfig, RunConfig
+from tsr.runs.held_out import History
+from tsr.runs.image_list import from_csv, image_list
+from tsr.tracking.record import TRAINING
+from tsr.tracking.run import Run
+from tsr.tracking.store import open_store
 
 log = logging.getLogger(__name__)
 SOURCE = Kind("a data source", ("tsr.data.sources",))
@@ -32,7 +43,8 @@ def load_source(data: DataConfig) -> Splits:
 
 
 def load_splits(data: DataConfig) -> Splits:
-    return _splits(json.dumps(data.source), data.size, data.val_share, data.fold, data.folds, data.split_seed)
+    choice = data.val_share, data.fold, data.folds, data.split_seed
+    return _splits(json.dumps(data.source), data.size, choice, data.seen_by)
 
 
 # The last result stays in memory, where a sweep's forked trials find it.
@@ -41,20 +53,45 @@ def _source(source: str, size: int) -> Splits:
     splits = build(json.loads(source), SOURCE, "data", size=size)
     for note in splits.notes:
         log.warning(note)
-    return splits
+    if all(len(signs.origins) for signs in splits.present().values()):
+        return splits
+    sets = {
+        name: replace(signs, origins=origins_of(signs.images, (f"{name}[{row}]" for row in range(len(signs)))))
+        for name, signs in splits.present().items()
+    }
+    return splits.with_sets(sets).with_tracks_apart()  # a user's own source, which gives no more than the images
 
 
 @lru_cache(maxsize=1)
-def _splits(source: str, size: int, share: float | None, fold: int | None, folds: int, seed: int) -> Splits:
-    return with_validation(_source(source, size), share, fold, folds, seed)
+def _splits(source: str, size: int, choice: tuple[float | None, int | None, int, int], seen_by: str | None) -> Splits:
+    history = history_of(open_store().find(seen_by, TRAINING)) if seen_by else None
+    return with_validation(_source(source, size), *choice, history.learnt if history else None)
 
 
-def find_data(config: RunConfig) -> RunConfig:
+def history_of(run: Run) -> History | None:
+    """None for a run of 0.1.0 whose data is gone. Such a run has no list, so its split is made again and checked."""
+    config = RunConfig.from_yaml(run.read(CONFIG), CONFIG)
+    if run.has(IMAGES):
+        listed = from_csv(run.read(IMAGES), f"the {IMAGES} of run {run.record.short_id}")
+    else:
+        try:
+            listed = image_list(load_splits(find_data(config, download=False).data))
+        except InputError:
+            log.warning("run %s does not list its images, and its data has changed or is gone.", run.record.short_id)
+            return None
+    earlier = None
+    if config.init_from and config.init_from.isalnum():
+        with suppress(InputError):  # that run has been deleted
+            earlier = history_of(open_store().find(config.init_from, TRAINING))
+    return History(listed, np.concatenate([listed["train"], earlier.learnt]) if earlier else listed["train"])
+
+
+def find_data(config: RunConfig, download: bool = True) -> RunConfig:
     """The config, with its root pointed at the data that has its fingerprint."""
     if config.data.fingerprint is None:
         return config
     other, failure = None, None
-    for candidate in _candidates(config):
+    for candidate in _candidates(config, download or (cache_folder() / "gtsrb").exists()):
         try:
             if load_splits(candidate.data).fingerprint == config.data.fingerprint:
                 if candidate.data.root != config.data.root:
@@ -69,7 +106,7 @@ def find_data(config: RunConfig) -> RunConfig:
     raise InputError(f"{failure} Set TSR_DATA to a copy of the run's data.")
 
 
-def _candidates(config: RunConfig) -> Iterator[RunConfig]:
+def _candidates(config: RunConfig, download: bool) -> Iterator[RunConfig]:
     """The saved root, TSR_DATA, and wherever the root lies if it moved with the working directory."""
     if "root" not in config.data.source:
         yield config
@@ -77,5 +114,5 @@ def _candidates(config: RunConfig) -> Iterator[RunConfig]:
     saved, named = config.data.root, os.environ.get("TSR_DATA")
     places = [saved, named, *moved_here(Path(saved))] if isinstance(saved, str) else [named]
     roots = [str(Path(place).expanduser().resolve()) for place in places if place]
-    for root in dict.fromkeys(roots if saved else [*roots, None]):  # a download is the last resort
+    for root in dict.fromkeys(roots if saved or not download else [*roots, None]):  # a download is the last resort
         yield config.changed("data", root=root)

@@ -6,7 +6,7 @@ import json
 import logging
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -17,8 +17,14 @@ from tsr.analysis.photos import PhotoScores, score_photos
 from tsr.analysis.robustness import robustness
 from tsr.analysis.scores import per_class_csv
 from tsr.data.cache import preprocessed
-from tsr.data.folder import list_examples, model_ids
-from tsr.data.signset import SignSet
+from tsr.data.checks import describe_left_out
+from tsr.data.entries import named_tables
+from tsr.data.examples import Example, list_examples
+from tsr.data.layout import named_splits
+from tsr.data.leftovers import left_out
+from tsr.data.names import model_ids
+from tsr.data.signset import SignSet, Splits
+from tsr.data.tree import survey
 from tsr.errors import InputError
 from tsr.figures.evaluation import add_evaluation
 from tsr.figures.page import Page
@@ -28,7 +34,8 @@ from tsr.inference.recogniser import Recogniser
 from tsr.runs.artifacts import CLASS_COUNTS, CONFIG
 from tsr.runs.compose import Composer
 from tsr.runs.config import RunConfig
-from tsr.runs.datasets import load_source, load_splits
+from tsr.runs.datasets import DataChangedError, history_of, load_source
+from tsr.runs.held_out import ALL_IMAGES, History, choose
 from tsr.runs.overrides import key_of
 from tsr.runs.reproduce import with_overrides
 from tsr.tracking.run import Run
@@ -36,6 +43,7 @@ from tsr.training.hardware import set_up_process
 
 log = logging.getLogger(__name__)
 METRICS = ("accuracy", "top5_accuracy", "calibration_error")
+SPLIT_KEYS = ("data.val_share", "data.fold", "data.folds", "data.split_seed", "data.seen_by")
 
 
 @dataclass(frozen=True)
@@ -79,84 +87,102 @@ def evaluate(
     keys = set(map(key_of, overrides))
     if saved and "data.root" in keys and "data" not in keys and "root" not in saved.data.source:
         raise InputError("the run's data has no root. Say what kind the other is too, such as data=folder.")
-    config = _data_config(classifier, saved, overrides, composer)
+    if ignored := sorted(keys & set(SPLIT_KEYS)):
+        log.warning("tsr evaluate draws no split, so it ignores %s.", ", ".join(ignored))
+    overrides = [line for line in overrides if key_of(line) not in SPLIT_KEYS]
+    config, changed = _data_config(classifier, saved, overrides, composer)
+    history = history_of(run) if run else None
     set_up_process("cpu", int(saved.trainer.threads) if saved else 1)
     if run and saved and not (split or overrides or saved.trainer.test or "test_acc" in run.record.metrics):
         log.info("the run left its test set unscored, so this is the validation set. --split test scores it.")
         split = "val"
+    untraceable = saved and not history and config.data.root and config.data.root == saved.data.root
+    if untraceable and (split not in (None, "test") or not load_source(config.data).test):
+        raise InputError("there is no telling which of these images the run learnt from. Evaluate it on other data.")
     photos = None
-    if split is None and _holds_photos(config, saved):
-        examples = list_examples(Path(str(config.data.root)), config.data.source.get("labels"))
-        tests = [example for example in examples if example.split == "test"]
-        split = "test" if tests else "all images"
-        photos = score_photos(Recogniser(classifier, whole), tests or examples)
+    if split is None and _holds_photos(config, saved, history):
+        split, examples = _photos(config, history)
+        photos = score_photos(Recogniser(classifier, whole), examples)
         images, labels = np.stack([r.recognition.seen for r in photos.results]), [r.truth for r in photos.results]
         signs = SignSet(images, np.array(labels), np.arange(len(labels)), classifier.class_names)
         fingerprint = hashlib.sha256(f"{signs.fingerprint}{whole}".encode()).hexdigest()
     else:
-        split, signs = (split, _named(config, split)) if split else _held_out(config, saved)
-        labels = model_ids([signs.class_names[label] for label in signs.labels], classifier.class_names)
-        signs = SignSet(signs.images, np.array(labels), signs.tracks, classifier.class_names)
+        data = load_source(config.data)
+        for line in describe_left_out(data.reading.left_out):
+            log.info("%s", line)
+        split, signs = choose(data, split, history)
+        signs = _in_model_classes(signs, data, classifier.class_names)
         fingerprint = signs.fingerprint
-        if outside := labels.count(-1):
-            log.warning("left out %d images labelled -1, outside the model's classes.", outside)
     evaluation = None
     if len(signs := signs[signs.labels >= 0]):
         predictions = classifier.score(preprocessed(signs, classifier.preprocessing))
-        evaluation = Evaluation(predictions, signs.images, _class_counts(run), robustness(classifier, signs))
+        predictions = replace(predictions, class_names=signs.class_names)
+        evaluation = Evaluation(
+            predictions, signs.images, _class_counts(run, len(signs.class_names)), robustness(classifier, signs)
+        )
     elif not photos:
         raise InputError("every image is labelled -1, outside the model's classes, so none can be scored.")
     source = Path(config.data.root).stem if config.data.root else str(config.choices.get("data"))
-    name = f"{re.sub('[^A-Za-z0-9]+', '-', source)[:40]}-{fingerprint[:8]}".strip("-") if overrides else split
+    name = f"{re.sub('[^A-Za-z0-9]+', '-', source)[:40]}-{fingerprint[:8]}".strip("-") if changed else split
     return Examined(f"evaluation/{name}", f"{model_name}, on {source}: {split}", signs.class_names, evaluation, photos)
 
 
 def _data_config(
     classifier: Classifier, saved: RunConfig | None, lines: Sequence[str], composer: Composer
-) -> RunConfig:
+) -> tuple[RunConfig, bool]:
+    """And whether its data may be other than the run's."""
     if saved:
-        return with_overrides(saved, lines, composer)
+        try:
+            return with_overrides(saved, lines, composer), bool(lines)
+        except DataChangedError as error:
+            log.warning("the data in %s has changed since the run.", error.config.data.root)
+            return composer.config(lines, error.config), True
     blueprint, config = classifier.blueprint, composer.config(lines)
     boxed = not blueprint.margin and config.choices["data"] != "folder" and "data.crop" not in map(key_of, lines)
-    return config.changed("data", size=blueprint.size, **({"crop": True} if boxed else {}))
+    return config.changed("data", size=blueprint.size, **({"crop": True} if boxed else {})), True
 
 
-def _holds_photos(config: RunConfig, saved: RunConfig | None) -> bool:
+def _holds_photos(config: RunConfig, saved: RunConfig | None, history: History | None) -> bool:
     """A folder that the model did not learn from is treated as `tsr predict` would treat it, unless it has boxes."""
     source = config.data.source
     if source["_target_"] != "tsr.data.sources.folder" or source.get("crop") or not config.data.root:
         return False
-    return not (saved and saved.data.source["_target_"] == source["_target_"] and _is_own(config, saved))
+    if saved and config.data.root == saved.data.root and saved.data.source["_target_"] == source["_target_"]:
+        return False
+    return not (history and history.is_own(load_source(config.data)))
 
 
-def _class_counts(run: Run | None) -> np.ndarray | None:
+def _photos(config: RunConfig, history: History | None) -> tuple[str, list[Example]]:
+    """A model file is spared the reading of each photo that telling a run's images from others takes."""
+    source, tree = config.data.source, survey(Path(str(config.data.root)))
+    listing = list_examples(tree, named_tables(tree, source.get("labels")), named_splits(source.get("splits")), False)
+    for line in describe_left_out(left_out(tree, listing.used)):
+        log.info("%s", line)
+    if history:
+        split, signs = choose(load_source(config.data), None, history)
+        names = set(signs.origins["file"])
+        return split, [example for example in listing.examples if example.file.name in names]
+    tests = [example for example in listing.examples if example.split == "test"]
+    return ("test", tests) if tests else (ALL_IMAGES, listing.examples)
+
+
+def _in_model_classes(signs: SignSet, data: Splits, names: tuple[str, ...]) -> SignSet:
+    """A class that only the test set has may be one that the model lacks. Its images then count as mistakes."""
+    for name in data.train.class_names[len(data.model_classes) :]:
+        try:
+            model_ids([name], names)
+        except InputError:
+            log.warning("the model has no class '%s', so its images count as mistakes.", name)
+            names = (*names, name)
+    labels = model_ids([signs.class_names[label] for label in signs.labels], names)
+    if outside := labels.count(-1):
+        log.warning("left out %d images labelled -1, outside the model's classes.", outside)
+    return SignSet(signs.images, np.array(labels), signs.tracks, names)
+
+
+def _class_counts(run: Run | None, classes: int) -> np.ndarray | None:
     """How many training images each class had. A model file does not say."""
     if run is None:
         return None
-    return np.array([int(row["images"]) for row in csv.DictReader(run.read(CLASS_COUNTS).decode().splitlines(True))])
-
-
-def _named(config: RunConfig, split: str) -> SignSet:
-    if (signs := getattr(load_source(config.data) if split == "test" else load_splits(config.data), split)) is None:
-        raise InputError(f"this data has no {split} split. Choose another with --split.")
-    return signs
-
-
-def _held_out(config: RunConfig, saved: RunConfig | None) -> tuple[str, SignSet]:
-    """The test set. Without one: the validation set of the run's own data, and all of any other."""
-    source = load_source(config.data)
-    if source.test:
-        return "test", source.test
-    if not (saved and _is_own(config, saved)):
-        return "all images", source.train + source.val if source.val else source.train
-    if (val := load_splits(config.data).val) is None:
-        raise InputError("the run trained on all its data. Name other data with data=folder data.root=.")
-    log.warning("the data has no test set, so this is the validation set, on which the run chose its weights.")
-    return "val", val
-
-
-def _is_own(config: RunConfig, saved: RunConfig) -> bool:
-    try:
-        return config.data.root == saved.data.root or load_splits(config.data).fingerprint == saved.data.fingerprint
-    except InputError:  # too small to split, so nothing was trained on it
-        return False
+    counts = [int(row["images"]) for row in csv.DictReader(run.read(CLASS_COUNTS).decode().splitlines(True))]
+    return np.pad(counts, (0, classes - len(counts)))

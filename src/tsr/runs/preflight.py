@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable, Sequence
 from functools import cache
 
+from tsr.data.checks import describe, doubts, faults
 from tsr.errors import InputError
 from tsr.processes import usable_cores
 from tsr.runs.config import DataConfig, RunConfig
@@ -69,11 +70,15 @@ def fit_to_machine(config: RunConfig) -> RunConfig:
 
 
 def _check_data(config: RunConfig) -> DataConfig:
+    """A saved run keeps the split that it had, so there a fault is only told."""
     splits = load_splits(config.data)
-    if (splits.train.class_counts > 0).sum() < 2:
-        raise InputError(f"training needs at least two classes, and {config.data.root} has one.")
-    sizes = ", ".join(f"{len(signs):,} {name}" for name, signs in splits.present().items())
-    _say_once(logging.INFO, f"data: {len(splits.train.class_names)} classes; {sizes}")
+    _say_once(logging.INFO, "data: " + "\n  ".join(describe(splits)))
+    for fault in faults(splits):
+        if splits.fingerprint != config.data.fingerprint:
+            raise InputError(fault)
+        _say_once(logging.WARNING, fault)
+    for doubt in doubts(splits):
+        _say_once(logging.WARNING, doubt)
     return config.data.model_copy(update={"fingerprint": splits.fingerprint})
 
 

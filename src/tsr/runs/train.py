@@ -3,6 +3,7 @@
 import logging
 import math
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 
 import torch
 from pytorch_lightning import Callback
@@ -10,12 +11,13 @@ from pytorch_lightning import Callback
 from tsr.analysis.scores import per_class_csv
 from tsr.analysis.tables import to_csv
 from tsr.data.cache import preprocessed
-from tsr.data.signset import SignSet
+from tsr.data.signset import SignSet, Splits
 from tsr.errors import TsrError, one_line
 from tsr.inference.classifier import Classifier
 from tsr.models.summary import layer_table
 from tsr.progress import Bar
-from tsr.runs.artifacts import CHECKPOINT, CLASS_COUNTS, CONFIG, LAYERS, MODEL
+from tsr.runs import image_list
+from tsr.runs.artifacts import CHECKPOINT, CLASS_COUNTS, CONFIG, IMAGES, LAYERS, MODEL
 from tsr.runs.assemble import assemble
 from tsr.runs.callbacks import Progress, Prune, PrunedError, Record, Report
 from tsr.runs.config import RunConfig
@@ -73,12 +75,11 @@ def train(
     splits = load_splits(config.data)
     if splits.fingerprint != config.data.fingerprint:
         raise TsrError(f"the data in {config.data.root} has changed since this run was set up.")
-    parts = assemble(config, splits.train.class_names)
+    _log_images(run, splits)
+    parts = assemble(config, splits.model_classes)
     classifier, data = parts.classifier, parts.datamodule(splits, config.data.batch_size)
     layers = classifier.layers()
     run.save(LAYERS, layer_table(layers))
-    counts = zip(classifier.class_names, splits.train.class_counts.tolist(), strict=True)
-    run.save(CLASS_COUNTS, to_csv([{"name": name, "images": count} for name, count in counts]))
     module = SignModule(classifier, parts.recipe, data.steps_per_epoch)
     if config.init_from:
         classifier.start_from(load_model(config.init_from))
@@ -112,6 +113,7 @@ def score(run: Run, classifier: Classifier, sets: Mapping[str, SignSet]) -> dict
     metrics: dict[str, float] = {}
     for name, signs in sets.items():
         predictions = classifier.score(preprocessed(signs, classifier.preprocessing))
+        predictions = replace(predictions, class_names=signs.class_names)
         if not math.isfinite(predictions.loss):
             raise TsrError("the loss of the final weights is not finite. Lower 'optimizer.lr'.")
         metrics |= {f"{name}_acc": predictions.accuracy, f"{name}_loss": predictions.loss}
@@ -119,3 +121,14 @@ def score(run: Run, classifier: Classifier, sets: Mapping[str, SignSet]) -> dict
             run.save(f"{name}/predictions.npz", predictions.to_bytes())
             run.save(f"{name}/per_class.csv", per_class_csv(predictions))
     return metrics
+
+
+def _log_images(run: Run, splits: Splits) -> None:
+    """The list comes last, so a run that has it has the rest."""
+    if run.has(IMAGES):
+        return
+    counts = zip(splits.model_classes, splits.train.class_counts.tolist(), strict=False)
+    run.save(CLASS_COUNTS, to_csv([{"name": name, "images": count} for name, count in counts]))
+    sizes = {f"{name}_images": len(signs) for name, signs in splits.present().items()}
+    run.log_once(sizes, tags={Tag.VALIDATION: splits.val.source_fingerprint} if splits.val else None)
+    run.save(IMAGES, image_list.to_csv(splits))

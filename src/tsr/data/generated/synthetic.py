@@ -1,5 +1,6 @@
 """Drawn signs in made-up scenes, with varied pose, light and background."""
 
+from dataclasses import replace
 from typing import Any
 
 import cv2
@@ -7,8 +8,8 @@ import numpy as np
 from PIL import Image
 
 from tsr.data.generated.drawings import draw_sign
-from tsr.data.images import allocate
-from tsr.data.signset import SignSet, Splits
+from tsr.data.memory import allocate
+from tsr.data.signset import SignSet, Splits, origins_of, short_hash
 from tsr.signs import CLASS_NAMES
 
 BACKGROUNDS = np.array([(140, 175, 220), (60, 90, 50), (120, 115, 110), (205, 205, 210), (130, 90, 65), (30, 35, 35)])
@@ -18,14 +19,19 @@ def draw_splits(size: int, tracks: int, frames: int, seed: int, crop: bool) -> S
     """A training set, and a test set of other scenes, one frame each."""
     random = np.random.default_rng(seed)
     side = 2 * size
-    signs = [draw_sign(label) for label in range(len(CLASS_NAMES))]
-    boxes = [sign.getbbox() if crop else None for sign in signs]
+    drawings = [draw_sign(label) for label in range(len(CLASS_NAMES))]
+    boxes = [sign.getbbox() if crop else None for sign in drawings]
     faces = [
         np.asarray(sign.resize((side, side), Image.Resampling.LANCZOS, box), np.float32)
-        for sign, box in zip(signs, boxes, strict=True)
+        for sign, box in zip(drawings, boxes, strict=True)
     ]
-    train, test = (_draw_set(faces, size, tracks, count, not crop, random) for count in (frames, 1))
-    return Splits(train, test=test)
+    sets = []
+    for split, count in (("train", frames), ("test", 1)):
+        signs = _draw_set(faces, size, tracks, count, not crop, random)
+        files = [f"{split}[{row}]" for row in range(len(signs))]
+        sources = (short_hash(f"{tracks} {frames} {seed} {file}".encode()) for file in files)
+        sets.append(replace(signs, origins=origins_of(signs.images, files, sources)))
+    return Splits(sets[0], test=sets[1]).with_tracks_apart()
 
 
 def _draw_set(

@@ -1,0 +1,92 @@
+"""What a user is told about a data set before training, whichever reader it came from."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+import numpy as np
+
+from tsr.data.names import listed
+from tsr.data.signset import UNKNOWN_TRACK, SignSet, Splits
+from tsr.signs import CLASS_NAMES
+
+MOST_CLASSES = 100
+
+
+def describe(splits: Splits) -> list[str]:
+    """The classes, the splits and where each came from, and everything that was left out."""
+    names, places = splits.model_classes, splits.reading.places
+    present = [name for name, count in zip(names, splits.train.class_counts, strict=False) if count]
+    shown = "GTSRB's" if tuple(present) == CLASS_NAMES else listed(present, MOST_CLASSES)
+    lines = [f"{len(present):,} classes: {shown}"]
+    for name, signs in splits.present().items():
+        tracks = 0 if UNKNOWN_TRACK in signs.tracks else len(np.unique(signs.tracks))
+        in_tracks = f" in {tracks:,} tracks" if 0 < tracks < len(signs) else ""
+        lines.append(f"{name}: {len(signs):,} images{in_tracks}" + (f", from {places[name]}" if name in places else ""))
+    return lines + describe_left_out(splits.reading.left_out)
+
+
+def describe_left_out(left_out: dict[str, list[str]]) -> list[str]:
+    return [f"left out, {why}: {len(names):,} ({listed(names, 3)})" for why, names in left_out.items()]
+
+
+def faults(splits: Splits) -> Iterator[str]:
+    """Reasons not to train on these splits."""
+    train, lost = splits.train, splits.reading.lost_classes
+    if lost:
+        yield f"{listed(lost, 20)} should hold a class, but gave no image. Add images that tsr reads, or remove it."
+    if garbled := [name for name in train.class_names if any(0xD800 <= ord(letter) < 0xE000 for letter in name)]:
+        yield f"the names of the classes {listed(list(map(ascii, garbled)))} are not UTF-8. Rename their folders."
+    if (train.class_counts > 0).sum() < 2:
+        yield f"training needs at least two classes, and has only {listed(_names(train, train.class_counts > 0))}."
+    if splits.val and (untrained := _untrained(splits, splits.val)):
+        yield (
+            f"the validation set has a class that training lacks: {listed(untrained, 20)}. "
+            "Give it training images, or correct its name, or remove it."
+        )
+    if splits.test and not train.class_counts[splits.test.labels].any():
+        yield (
+            f"the test set shares no class with training: it has {listed(_untrained(splits, splits.test))}. "
+            "Label it as the training set is labelled, or name the splits to use with 'data.splits'."
+        )
+    if crossing := _crossing_tracks(splits):
+        yield (
+            f"a track must stay in one split, or its near-copies would inflate the scores: {listed(crossing)}. "
+            "Move its images together, or give different signs different tracks."
+        )
+
+
+def doubts(splits: Splits) -> Iterator[str]:
+    """What a reader of the scores should know."""
+    train = splits.train
+    if splits.test and (untrained := _untrained(splits, splits.test)):
+        count = (train.class_counts[splits.test.labels] == 0).sum()
+        yield f"only the test set has {listed(untrained, 20)}. These {count:,} images count as mistakes."
+    if splits.val and (unchecked := _names(train, (train.class_counts > 0) & (splits.val.class_counts == 0))):
+        yield f"the validation set has no image of {listed(unchecked)}, so val_acc says nothing about them."
+    earlier, where = train.tracks, "training"
+    for name, signs in list(splits.present().items())[1:]:
+        if count := (np.isin(signs.tracks, earlier) & (signs.tracks != UNKNOWN_TRACK)).sum():
+            examples = listed(signs.origins["file"][np.isin(signs.tracks, earlier)].tolist(), 2)
+            remedy = " data.val_share=0.1 draws a validation set without them." * (name == "val")
+            yield (
+                f"{count:,} of the {len(signs):,} {name} images have a near-copy in {where} ({examples}), "
+                f"so {name}_acc may be too high.{remedy}"
+            )
+        earlier, where = np.concatenate([earlier, signs.tracks]), "training or validation"
+
+
+def _names(signs: SignSet, chosen: np.ndarray) -> list[str]:
+    return [signs.class_names[label] for label in np.flatnonzero(chosen)]
+
+
+def _untrained(splits: Splits, signs: SignSet) -> list[str]:
+    return _names(signs, (signs.class_counts > 0) & (splits.train.class_counts == 0))
+
+
+def _crossing_tracks(splits: Splits) -> list[str]:
+    found = defaultdict(list)
+    for name, signs in splits.present().items():
+        for label, track in dict.fromkeys(zip(signs.labels.tolist(), signs.origins["track"].tolist(), strict=True)):
+            if track:
+                found[track, signs.class_names[label]].append(name)
+    return [f"track {t} of class {c} is in {' and '.join(names)}" for (t, c), names in found.items() if len(names) > 1]

@@ -1,0 +1,60 @@
+"""What the names of classes, splits and folders mean."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+
+from tsr.errors import InputError, suggest
+
+SPLIT_NAMES = {"train": "train(ing)?", "val": "val(id|idation)?", "test": "test(ing)?"}
+FILLER = r"sets?|data|dataset|images?|imgs?|photos?|pictures?|pics?|files|final|split"
+# Folders that hold some of a class's images, or that hold images without saying what they show.
+BUNDLE = re.compile(
+    rf"({FILLER}|unlabell?ed|unsorted|(clip|video|vid|frames|track|seq|sequence|burst|take|scene|shot|batch|part)s?)"
+    r"[\W_]*\d*"
+)
+
+
+def class_identity(label: str) -> tuple[int, int, str]:
+    """Numbers come first and in order. 'Stop' and 'stop' are one class, and so are 7 and 007."""
+    text = " ".join(unicodedata.normalize("NFKC", label).casefold().rstrip(".").split())
+    return (0, int(text), "") if text.isdecimal() else (1, 0, text)
+
+
+def split_in(name: str) -> str | None:
+    """The split that a name mentions, as in `signs_train` or `TestSet`, if it mentions just one."""
+    found = {split for word in _words(name) if (split := _split_word(word))}
+    return found.pop() if len(found) == 1 else None
+
+
+def split_named(name: str) -> str | None:
+    """The split, if the name says nothing else: `train_images` does not, but `train_crossing` does."""
+    return split_in(name) if all(_split_word(w) or re.fullmatch(FILLER, w) for w in _words(name)) else None
+
+
+def is_bundle(name: str) -> bool:
+    return bool(BUNDLE.fullmatch(name.lower()))
+
+
+def model_ids(labels: Sequence[str], names: tuple[str, ...]) -> list[int]:
+    """Classes match by name, or else a number is taken for an id. -1 and 'unknown' are outside the model's classes."""
+    ids = {class_identity("-1"): -1, class_identity("unknown"): -1}
+    if not any(map(str.isdecimal, names)):
+        ids |= {class_identity(str(index)): index for index in range(len(names))}
+    ids |= {class_identity(name): index for index, name in enumerate(names)}
+    for label in (found := {label: ids.get(class_identity(label)) for label in dict.fromkeys(labels)}):
+        if found[label] is None:
+            raise InputError(f"the data has a class '{label}', and the model does not. {suggest(label, names)}")
+    return [found[label] or 0 for label in labels]
+
+
+def listed(names: Sequence[str], most: int = 5) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
+
+
+def _words(name: str) -> list[str]:
+    return re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
+
+
+def _split_word(word: str) -> str | None:
+    return next((split for split, stem in SPLIT_NAMES.items() if re.fullmatch(f"{stem}({FILLER})?", word)), None)

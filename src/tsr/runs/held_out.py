@@ -1,0 +1,73 @@
+"""Choosing the images to evaluate a model on. No split is drawn here: a run's own list says what it held out."""
+
+import logging
+from typing import NamedTuple
+
+import numpy as np
+
+from tsr.data.signset import UNKNOWN_TRACK, SignSet, Splits
+from tsr.errors import InputError
+from tsr.runs.image_list import ImageList
+
+log = logging.getLogger(__name__)
+ALL_IMAGES = "all images"
+
+
+class History(NamedTuple):
+    """A run's own images, and those that it or the runs that it started from learnt."""
+
+    listed: ImageList
+    learnt: np.ndarray
+
+    def is_own(self, data: Splits) -> bool:
+        """Whether the data holds most of the run's training images."""
+        train = self.listed["train"]
+        return 2 * sum(signs.among(train).sum() for signs in data.present().values()) > len(train)
+
+
+def choose(data: Splits, split: str | None, history: History | None) -> tuple[str, SignSet]:
+    """By default the test set. Without one: the validation set of the run's own data, and all of any other."""
+    own = bool(history and history.is_own(data))
+    if split is None and not data.test and history and own and "val" in history.listed:
+        log.warning("the data has no test set, so this is the validation set, on which the run chose its weights.")
+        split = "val"
+    split = split or ("test" if data.test else ALL_IMAGES)
+    if history and own and split in ("train", "val") and split in history.listed:
+        return split, _listed(data, history.listed[split], split)
+    if (signs := _everything(data) if split == ALL_IMAGES else data.present().get(split)) is None:
+        why = "the run held none out" if own else "tsr evaluate does not draw one"
+        raise InputError(
+            f"this data has no {split} split{f', and {why}' * (split == 'val')}. Choose another with --split."
+        )
+    return split, unseen(signs, data, history, split) if history else signs
+
+
+def unseen(signs: SignSet, data: Splits, history: History, split: str) -> SignSet:
+    """Without the images that the model learnt from, and their near-copies, unless the run itself held them out."""
+    tracks = np.concatenate([part.tracks[part.among(history.learnt)] for part in data.present().values()])
+    learnt = signs.among(history.learnt) | np.isin(signs.tracks, tracks[tracks != UNKNOWN_TRACK])
+    if split in ("val", "test") and split in history.listed:  # so that the score is the one that the run logged
+        learnt &= ~signs.among(history.listed[split])
+    if learnt.all():
+        raise InputError("the run learnt from all of these images. Name other data with data=folder data.root=FOLDER.")
+    if learnt.any():
+        log.warning("left out %s images that the run learnt from, or near-copies of them.", f"{learnt.sum():,}")
+    return signs[~learnt] if learnt.any() else signs
+
+
+def _everything(data: Splits) -> SignSet:
+    return sum(data.present().values(), data.train[:0])
+
+
+def _listed(data: Splits, origins: np.ndarray, split: str) -> SignSet:
+    """The listed images, in their order. Of identical ones, the namesake is taken."""
+    signs = _everything(data)
+    keys = [["file", "source"], ["source"], ["pixels"]]
+    found = [{value: row for row, value in enumerate(signs.origins[key].tolist())} for key in keys]
+    wanted = zip(*(origins[key].tolist() for key in keys), strict=True)
+    rows = [next((f[value] for f, value in zip(found, values, strict=True) if value in f), -1) for values in wanted]
+    if missing := rows.count(-1):
+        if missing == len(rows):
+            raise InputError(f"none of the run's {split} images is in this data any more.")
+        log.warning("%s of the run's %s %s images are gone, or have changed.", f"{missing:,}", f"{len(rows):,}", split)
+    return signs[np.array([row for row in rows if row >= 0])]
