@@ -62,7 +62,7 @@ class Results:
 
     def trials(self, experiment: str) -> list[RunRecord]:
         arguments, root = {"fast": (FAST, None), "record": (RECORD, self.native)}.get(experiment, (REFERENCE, None))
-        found = [trial for group in self.sweep(arguments, root) for trial in group.trials.values()]
+        found = [trial for group in self.sweep(arguments, root) for trial in group.trials]
         return [trial for trial in found if trial.params["experiment"] == experiment]
 
     def recipes(self) -> str:
@@ -88,7 +88,7 @@ class Results:
         variants = {"none": self.trials("fast")}
         for change in ABLATIONS:
             (group,) = self.sweep(f"-m experiment=fast trainer.test=false seed=0,1 {change}")
-            variants[change] = list(group.trials.values())
+            variants[change] = group.trials
         scores = {change: values(trials, "val_acc") for change, trials in variants.items()}
         return to_markdown(
             [

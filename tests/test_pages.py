@@ -6,6 +6,7 @@ import re
 import shutil
 import signal
 import socket
+from dataclasses import replace
 
 import numpy as np
 import psutil
@@ -13,13 +14,15 @@ import pytest
 from cli import TINY, Project, wait_until
 from playwright.sync_api import expect
 from samples import write_class_folders
-from test_statistics import simulate
+from test_statistics import simulate, trial
 
 from tsr.analysis.effects import effects
 from tsr.analysis.groups import group_trials
 from tsr.files import write_files
-from tsr.runs.report import report_files
-from tsr.tracking.record import RunRecord
+from tsr.inference.predictions import Predictions
+from tsr.runs.report import collect, report_files
+from tsr.tracking.record import RunRecord, Tag
+from tsr.tracking.store import Store
 
 HOSTILE = ["<img src=x onerror=alert(1)>", "=cmd $a^$", "止まれ"]
 
@@ -97,6 +100,31 @@ def test_the_report_of_two_hundred_trials(tmp_path, browser):
     )
 
 
+def test_the_report_claims_no_order_across_validation_images(tmp_path, browser):
+    trials = [
+        trial({"data.root": root, "seed": seed}, right + seed, 200, {Tag.VALIDATION: root})
+        for root, right in (("A", 120), ("B", 190))
+        for seed in range(3)
+    ]
+    trials.append(trial({"data.root": "A", "seed": 3}, 0, 200, {Tag.VALIDATION: "A", Tag.CODE_CHANGED: "true"}))
+    sweep = RunRecord("f" * 32, "data.root × seed", "FINISHED", 0, {}, {}, {})
+    groups = group_trials(trials, {record.id: [0.5, 0.6] for record in trials})
+    write_files(tmp_path, report_files(sweep, trials, groups, effects(groups)))
+    text = open_offline(browser, tmp_path / "report.html")
+    assert "data.root: no verdict, since its values were validated on different images" in text
+    assert not re.search("clearly|highest|The best|tsr reproduce", text)
+    assert text.index("60.50 (") < text.index("95.50 (") and "changed code of yours: data.root=A seed=3" in text
+
+
+def test_a_run_of_the_first_release_has_its_images_counted_from_its_files(swept, monkeypatch):
+    parent, runs = swept.sweep()
+    store = Store(str(swept.folder / "mlruns"))
+    monkeypatch.setattr(store, "trials", lambda _: [replace(run.record, metrics={"val_acc": 1.0}) for run in runs])
+    images = len(Predictions.from_bytes(runs[0].read("val/predictions.npz")))
+    for group in collect(store, parent.record)[1]:
+        assert group.estimate("val_acc").low == pytest.approx(0.025 ** (1 / images))
+
+
 def test_trials_can_be_compared_in_the_mlflow_ui(swept, browser):
     command = swept.start("ui", "--port", "0")
     try:
@@ -116,8 +144,8 @@ def test_trials_can_be_compared_in_the_mlflow_ui(swept, browser):
             page.get_by_role("row").filter(has_text=name).get_by_role("checkbox").click()
         page.get_by_role("button", name="Compare").click()
         expect(page.get_by_text("Comparing 2 Runs")).to_be_visible()
-        trial = swept.sweep()[1][0]
-        page.goto(f"{link.partition('?')[0]}/{trial.id}/artifacts")
+        first = swept.sweep()[1][0]
+        page.goto(f"{link.partition('?')[0]}/{first.id}/artifacts")
         page.get_by_text("config.yaml").click()
         expect(page.get_by_text("Train this again with")).to_be_visible()
         assert not foreign

@@ -1,16 +1,18 @@
 import itertools
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from scipy import stats
+from verdicts import DESIGNS, Design
 
-from tsr.analysis.effects import effects
+from tsr.analysis.effects import RISK, effects
 from tsr.analysis.evaluation import Evaluation
 from tsr.analysis.groups import group_trials
 from tsr.analysis.scores import confusion_matrix, per_class
 from tsr.analysis.tables import to_csv, to_markdown
-from tsr.figures.report import finding
+from tsr.figures.report import finding, notes, titled_rankings
 from tsr.inference.predictions import Predictions
 from tsr.tracking.record import RunRecord, Tag
 
@@ -31,43 +33,175 @@ def comparisons(trials):
     return [comparison for effect in effects(group_trials(trials, {})) for comparison in effect.comparisons]
 
 
+def trial(swept, right, images=22, tags=None, params=None, counted=True):
+    """A finished trial that got so many validation images right."""
+    metrics = {"val_acc": right / images, "seconds": 5} | ({"val_images": images} if counted else {})
+    name = " ".join(f"{key}={value}" for key, value in swept.items())
+    return RunRecord(name, name, "FINISHED", 0, params or {}, metrics, {Tag.SWEPT: json.dumps(swept), **(tags or {})})
+
+
+def findings(trials):
+    return {effect.setting: finding(effect) for effect in effects(group_trials(trials, {}))}
+
+
 @pytest.mark.parametrize("seeds", [2, 3, 8])
 def test_intervals_cover(seeds):
     random = np.random.default_rng(0)
-    estimates = [group_trials(simulate(random, {}, seeds), {})[0].estimate("val_acc") for _ in range(800)]
-    assert 0.93 < np.mean([estimate.low < 0.9 < estimate.high for estimate in estimates]) < 0.97
+    estimates = [group_trials(simulate(random, {}, seeds), {})[0].estimate("val_acc") for _ in range(500)]
+    assert 0.93 < np.mean([estimate.low < 0.9 < estimate.high for estimate in estimates]) < 0.975
 
 
-@pytest.mark.parametrize("grid", [{"a": "xy"}, {"a": "uvwxyz"}, {"a": "xyz", "b": "xy", "c": "xy"}])
-def test_equal_settings_are_rarely_called_different(grid):
-    random = np.random.default_rng(1)
-    alarms = [any(c.clear for c in comparisons(simulate(random, grid, 3))) for _ in range(500)]
-    assert np.mean(alarms) < 0.07
+@pytest.mark.parametrize(
+    ("design", "sweeps"),
+    [
+        ("10 images, 2 seeds", 200),
+        ("22 images, 2 seeds, near 100%", 200),
+        ("40 images, 2 seeds, binomial", 200),
+        ("22 images, 2 seeds that always tie", 600),
+        ("200 images, 3 seeds that always tie", 1000),
+        ("40 images, 5 folds × 3 seeds", 200),
+        ("200 images, 5 unstable folds", 1000),
+        ("500 images, 10 folds × 2 unstable seeds", 600),
+        ("40 images, 3 split seeds × 2 seeds", 200),
+        ("40 images, 3 × 2 × 2 values, 2 seeds", 100),
+        ("1,000 images, 3 values, one 10 times as noisy, 2 seeds", 400),
+        ("200 images, 4 values, 4 seeds, a fifth missing", 100),
+    ],
+)
+def test_at_most_one_report_in_twenty_has_a_false_verdict(design, sweeps):
+    assert DESIGNS[design].false_rate(sweeps) <= 0.05
 
 
 def test_one_noisy_value_raises_few_false_alarms():
     random = np.random.default_rng(1)
     sweeps = (simulate(random, {"a": "wxyz"}, 3, noise=lambda s: 0.03 if s["a"] == "w" else 0.01) for _ in range(500))
-    assert np.mean([any(c.clear for c in comparisons(trials)) for trials in sweeps]) < 0.1
+    assert np.mean([any(c.clear for c in comparisons(trials)) for trials in sweeps]) <= 0.05
+
+
+@pytest.mark.parametrize(
+    "design", ["40 images, 3 seeds", "200 images, 3 seeds", "4,410 images, 3 seeds", "200 images, 5 folds × 3 seeds"]
+)
+def test_a_large_difference_is_clear_with_three_seeds(design):
+    assert DESIGNS[design].power(100) >= 0.85
+
+
+def test_a_groups_interval_covers_its_accuracy_on_new_images():
+    random, design = np.random.default_rng(0), Design(22, seeds=2)
+    estimates = [group.estimate("val_acc") for _ in range(200) for group in group_trials(design.sweep(random), {})]
+    assert np.mean([estimate.low < design.accuracy < estimate.high for estimate in estimates]) >= 0.95
+
+
+@pytest.mark.parametrize("counted", [True, False])
+@pytest.mark.parametrize(("seeds", "images"), [(2, 22), (20, 22), (3, 2), (3, 4410)])
+def test_two_images_are_never_a_clear_difference_and_ties_leave_a_width(seeds, images, counted):
+    rights = {"x": images, "y": images - 2}
+    trials = [trial({"a": a, "seed": s}, rights[a], images, counted=counted) for a in "xy" for s in range(seeds)]
+    (comparison,) = comparisons(trials)
+    assert comparison.clear is False
+    for group in group_trials(trials, {}):
+        estimate = group.estimate("val_acc")
+        assert estimate.high - estimate.low > 3 / (images + 3)
+
+
+def test_a_seed_that_changes_nothing_is_no_repeat():
+    trials = [
+        trial({"a": a, "data.split_seed": seed}, right, 4410, {Tag.WEIGHTS: a, Tag.VALIDATION: "ready-made"})
+        for a, right in (("x", 4300), ("y", 4100))
+        for seed in range(3)
+    ]
+    assert "no verdict" in findings(trials)["a"]
+    assert all(group.estimate("val_acc").low is None for group in group_trials(trials, {}))
+
+
+@pytest.mark.parametrize("key", ["data.seed", "balance.seed", "data.split_seed", "data.fold"])
+def test_any_seed_makes_repeats(key):
+    trials = [trial({"a": a, key: n}, right + n, 200) for a, right in (("x", 190), ("y", 120)) for n in range(3)]
+    assert findings(trials) == {"a": "a: x scored highest. It is clearly better than y."}
+
+
+@pytest.mark.parametrize("tagged", [True, False])
+@pytest.mark.parametrize("key", ["data.root", "data", "data.val_share", "data.tracks", "data.size", "data.crop"])
+def test_only_trials_on_the_same_images_are_compared(key, tagged):
+    same = key in ("data.size", "data.crop")
+    trials = [
+        trial(
+            {key: value, "a": a, "seed": seed},
+            100 + 50 * (value == "B") + 40 * (a == "x") + seed,
+            200,
+            {Tag.VALIDATION: "one" if same else value} if tagged else {},
+        )
+        for value, a, seed in itertools.product("AB", "xy", range(3))
+    ]
+    found, rankings = findings(trials), titled_rankings(group_trials(trials, {}))
+    assert "clearly better than y" in found["a"]
+    if same:
+        assert "clearly better than A" in found[key] and len(rankings) == 1
+    else:
+        assert "no verdict" in found[key] and "different images" in found[key] and "highest" not in found[key]
+        assert [[group.settings[key] for group in groups] for _, groups in rankings] == [["A", "A"], ["B", "B"]]
+
+
+def test_without_the_tag_the_params_and_the_fingerprint_tell_whether_images_are_the_same():
+    def verdict(roots, fingerprints):
+        return findings(
+            [
+                trial({"experiment": name, "seed": seed}, right, 200, {Tag.DATA: data}, {"data.root": root})
+                for name, right, root, data in zip("xy", (190, 120), roots, fingerprints, strict=True)
+                for seed in range(3)
+            ]
+        )["experiment"]
+
+    assert "different images" in verdict("AB", "12")
+    assert "clearly" in verdict("AB", "11") and "clearly" in verdict("AA", "12")
+
+
+def test_a_value_that_lacks_the_hard_fold_is_not_called_the_best():
+    folds = {"x": [190, 191, 192, 20], "y": [140, 142, 141]}
+    trials = [trial({"a": a, "data.fold": n}, right, 200) for a in folds for n, right in enumerate(folds[a])]
+    assert "x is clearly better than y" in findings(trials)["a"] and "highest" not in findings(trials)["a"]
+
+
+def test_a_trial_that_failed_on_the_hard_fold_does_not_lift_its_group():
+    rights = {"x": (190, 100), "y": (185, 95)}
+    cells = list(itertools.product("xy", range(2), range(2)))[:-1]
+    trials = [trial({"a": a, "data.fold": fold, "seed": seed}, rights[a][fold], 200) for a, fold, seed in cells]
+    assert [group.estimate("val_acc").value for group in group_trials(trials, {})] == pytest.approx([0.725, 0.7])
+    assert findings(trials)["a"].startswith("a: x scored highest")
+
+
+def test_a_search_gets_no_verdict():
+    trials = [trial({"lr": 0.01 * n, "dropout": 0.1 * n}, 10 + n) for n in range(1, 6)]
+    assert all("no verdict" in sentence for sentence in findings(trials).values())
+
+
+def test_trials_with_changed_code_are_named_and_left_out():
+    plain = [trial({"a": a, "seed": seed}, right, 200) for a, right in (("x", 190), ("y", 120)) for seed in range(3)]
+    hybrid = trial({"a": "y", "seed": 3}, 200, 200, {Tag.CODE_CHANGED: "true", Tag.UPGRADED: "true"})
+    upgraded = replace(plain[0], tags=plain[0].tags | {Tag.UPGRADED: "true"})
+    trials = [upgraded, *plain[1:], trial({"a": "x", "seed": 3}, 190, 200), hybrid]
+    assert [group.values("val_acc") for group in group_trials(trials, {})] == [[0.95] * 4, [0.6] * 3]
+    assert [comparison.repeats for comparison in comparisons(trials)] == [3]
+    changed, newer = notes(trials)
+    assert "a=y seed=3" in changed and "a=x seed=0" in newer and "a=y" not in newer
 
 
 def test_a_real_difference_is_found_and_its_interval_covers():
     random, found = np.random.default_rng(2), []
-    for _ in range(200):
+    for _ in range(100):
         trials = simulate(random, {"a": "xyz", "b": "xy"}, 4, mean=lambda settings: 0.9 + 0.04 * (settings["a"] == "x"))
         found += [c for c in comparisons(trials) if (c.better, c.worse) == ("x", "z")]
-    assert sum(c.clear for c in found) > 180
-    assert sum(c.difference.low < 0.04 < c.difference.high for c in found) > 190
+    assert sum(c.clear for c in found) > 80
+    assert sum(c.difference.low < 0.04 < c.difference.high for c in found) > 95
 
 
-def test_two_values_get_the_paired_t_test_on_the_seeds_that_both_finished():
+def test_on_countless_images_two_values_get_the_paired_t_test_on_the_seeds_that_both_finished():
     trials = simulate(
         np.random.default_rng(3), {"a": "xy"}, 6, mean=lambda settings: 0.9 + 0.1 * (settings["a"] == "x")
     )
     scores = [trial.metrics["val_acc"] for trial in trials]
     (comparison,) = comparisons(trials[1:])
-    expected = stats.ttest_rel(scores[2::2], scores[3::2]).confidence_interval()
-    assert (comparison.difference.low, comparison.difference.high) == pytest.approx(tuple(expected), abs=1e-6)
+    expected = stats.ttest_rel(scores[2::2], scores[3::2]).confidence_interval(1 - RISK)
+    assert (comparison.difference.low, comparison.difference.high) == pytest.approx(tuple(expected), abs=1e-5)
 
 
 def test_one_seed_gets_no_verdict_and_ranking_ignores_the_test_set():

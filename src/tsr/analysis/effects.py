@@ -1,24 +1,42 @@
 """What each swept setting did to validation accuracy, and whether that is more than noise.
 
-Two values are compared in trials that agree in everything else. Those differences are averaged within each repeat,
-because trials that share a seed are not independent. Tukey's range allows for all pairs of a setting's values, and
-Bonferroni's division for the number of settings. Tukey's method pools the noise of all values, so a pair that is
-noisier than the pool is judged by its own noise.
+Two values are compared in trials that agree in everything else, and were validated on the same images. The interval of
+their difference allows for the seeds, the splits and the sampling of those images. docs/reports.md gives the method,
+and benchmarks/verdicts.py measures its error rate.
 """
 
+import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
 from itertools import combinations
+from statistics import fmean
+from typing import NamedTuple
 
-import numpy as np
-from scipy import stats
+from tsr.analysis.groups import Group, Trial, mean_score
+from tsr.analysis.intervals import Estimate, sampling_margins, student
+from tsr.analysis.noise import Repeat, Spread, combined, smallest, spreads
 
-from tsr.analysis.groups import Group
-from tsr.analysis.intervals import CONFIDENCE, Estimate
+RISK = 0.04  # of any false verdict in a report. 5% is promised, and the intervals are approximate
 
-Cells = dict[tuple[object, object], float]  # accuracy by (the other settings, repeat)
+
+class Cell(NamedTuple):
+    """What two trials must share to be compared."""
+
+    others: frozenset[tuple[str, str]]
+    repeat: Repeat
+    validation: int
+
+
+class Pair(NamedTuple):
+    """Two values, in the cells that both have."""
+
+    better: str
+    worse: str
+    accuracies: tuple[float, float]
+    repeats: int
+    images: float
+    spreads: dict[str, Spread]  # of the difference; empty with a single repeat
 
 
 @dataclass(frozen=True)
@@ -37,49 +55,106 @@ class Comparison:
 @dataclass(frozen=True)
 class Effect:
     setting: str
-    accuracies: dict[str, list[float]]  # by value, the best first
+    accuracies: dict[str, list[float]]  # by value, the best first if `same_images`
+    means: dict[str, float]
     comparisons: list[Comparison]
+    same_images: bool  # whether all values were validated on the same images
+
+    @property
+    def best(self) -> str | None:
+        return next(iter(self.accuracies)) if self.same_images else None
+
+
+Table = dict[str, dict[Cell, Trial]]  # by the value of one setting
 
 
 def effects(groups: Sequence[Group]) -> list[Effect]:
-    tables: dict[str, dict[str, Cells]] = defaultdict(lambda: defaultdict(dict))
+    tables: dict[str, Table] = defaultdict(lambda: defaultdict(dict))
     for group in groups:
         for setting, value in group.settings.items():
             others = frozenset(item for item in group.settings.items() if item[0] != setting)
-            for repeat, trial in group.trials.items():
-                if "val_acc" in trial.metrics:
-                    tables[setting][value][others, repeat] = trial.metrics["val_acc"]
-    varied = {setting: table for setting, table in tables.items() if len(table) > 1}
-    return [_effect(setting, table, (1 - CONFIDENCE) / len(varied)) for setting, table in varied.items()]
+            for repeat, trial in group.validated.items():
+                tables[setting][value][Cell(others, repeat, trial.validation)] = trial
+    pairs = {setting: _pairs(table) for setting, table in tables.items() if len(table) > 1}
+    judged = sum(any(pair.spreads for pair in found) for found in pairs.values())
+    return [_effect(setting, tables[setting], found, RISK / max(judged, 1)) for setting, found in pairs.items()]
 
 
-def _effect(setting: str, table: dict[str, Cells], risk: float) -> Effect:
-    values = sorted(table, key=lambda value: -np.mean(list(table[value].values())))
-    paired = {(a, b): found for a, b in combinations(values, 2) if (found := _differences(table[a], table[b]))}
-    repeated = [differences for differences in paired.values() if len(differences) > 1]
-    pooled = critical = 0.0
-    if repeated:
-        freedom = [len(differences) - 1 for differences in repeated]
-        pooled = float(np.average([np.var(differences, ddof=1) for differences in repeated], weights=freedom))
-        critical = _critical(len(values), max(1, 2 * sum(freedom) // len(values)), risk)
-    comparisons = []
-    for (a, b), differences in paired.items():
-        centre, count = float(np.mean(differences)), len(differences)
-        better, worse, size = (a, b, centre) if centre >= 0 else (b, a, -centre)
-        half = critical * (max(pooled, float(np.var(differences, ddof=1))) / count) ** 0.5 if count > 1 else None
-        estimate = Estimate(size) if half is None else Estimate(size, size - half, size + half)
-        comparisons.append(Comparison(better, worse, count, estimate))
-    return Effect(setting, {value: list(table[value].values()) for value in values}, comparisons)
+def _effect(setting: str, table: Table, pairs: Sequence[Pair], risk: float) -> Effect:
+    accuracies = {value: list(map(_accuracy, cells.values())) for value, cells in table.items()}
+    same_images = len({frozenset(cell.validation for cell in cells) for cells in table.values()}) == 1
+    means = {value: mean_score(cells.values(), "val_acc") for value, cells in table.items()}
+    if same_images:
+        accuracies = dict(sorted(accuracies.items(), key=lambda item: -means[item[0]]))
+    place = {value: number for number, value in enumerate(accuracies)}
+    pairs = sorted(pairs, key=lambda pair: sorted((place[pair.better], place[pair.worse])))
+    judge = _Judge([pair for pair in pairs if pair.spreads], risk)
+    comparisons = [Comparison(pair.better, pair.worse, pair.repeats, judge.difference(pair)) for pair in pairs]
+    return Effect(setting, accuracies, means, comparisons, same_images)
 
 
-@cache
-def _critical(values: int, freedom: int, risk: float) -> float:
-    """In standard errors of a difference. With two values, this is the paired t-test's."""
-    return float(stats.studentized_range.ppf(1 - risk, values, freedom) / 2**0.5)
+def _pairs(table: Table) -> list[Pair]:
+    shared = ((a, b, [cell for cell in table[a] if cell in table[b]]) for a, b in combinations(table, 2))
+    return [_pair(a, b, {cell: (table[a][cell], table[b][cell]) for cell in cells}) for a, b, cells in shared if cells]
 
 
-def _differences(first: Cells, second: Cells) -> list[float]:
+def _pair(first: str, second: str, trials: Mapping[Cell, tuple[Trial, Trial]]) -> Pair:
+    distinct: dict[Hashable, Cell] = {}
+    for cell, (a, b) in trials.items():
+        distinct.setdefault((cell.others, a.outcome, b.outcome), cell)
     by_repeat = defaultdict(list)
-    for cell in first.keys() & second.keys():
-        by_repeat[cell[1]].append(first[cell] - second[cell])
-    return [float(np.mean(differences)) for differences in by_repeat.values()]
+    for cell in distinct.values():
+        by_repeat[cell.repeat].append(trials[cell])
+    scores = {
+        repeat: [fmean(map(_accuracy, side)) for side in zip(*found, strict=True)]
+        for repeat, found in by_repeat.items()
+    }
+    high, low = map(fmean, zip(*scores.values(), strict=True))
+    if high < low:
+        first, second, high, low = second, first, low, high
+    sizes = smallest(trial.sizes for both in trials.values() for trial in both)
+    images = sizes.distinct(len({repeat.split for repeat in scores}))
+    differences = {repeat: a - b for repeat, (a, b) in scores.items()}
+    return Pair(first, second, (high, low), len(scores), images, spreads(differences, sizes))
+
+
+def _accuracy(trial: Trial) -> float:
+    return trial.record.metrics["val_acc"]
+
+
+class _Judge:
+    """Intervals for the repeated pairs of one setting, which all hold but for `risk`."""
+
+    def __init__(self, pairs: Sequence[Pair], risk: float) -> None:
+        self.risk, self.pairs = risk, len(pairs)
+        self.values = len({value for pair in pairs for value in (pair.better, pair.worse)})
+        by_source = defaultdict(list)
+        for pair in pairs:
+            for source, spread in pair.spreads.items():
+                by_source[source].append(spread)
+        self.pooled = {source: self._pooled_margin(found) for source, found in by_source.items()}
+
+    def difference(self, pair: Pair) -> Estimate:
+        size = pair.accuracies[0] - pair.accuracies[1]
+        if not pair.spreads:
+            return Estimate(size)
+        margins = {
+            source: max(self.pooled[source] / spread.levels**0.5, self._own_margin(spread))
+            for source, spread in pair.spreads.items()
+        }
+        # Newcombe's interval. It takes the two values' mistakes as unrelated, which is the worst that is likely.
+        better, worse = (sampling_margins(share, pair.images, self.risk / self.pairs) for share in pair.accuracies)
+        below, above = (combined(margins, math.hypot(*both)) for both in zip(better, reversed(worse), strict=True))
+        return Estimate(size, max(size - below, -1), min(size + above, 1))
+
+    def _pooled_margin(self, found: Sequence[Spread]) -> float:
+        """For a single repeat, if all values are equally noisy: Bonferroni's, over all pairs."""
+        freedom = [spread.levels - 1 for spread in found]
+        variance = fmean([spread.variance * spread.levels for spread in found], freedom)
+        return student(max(min(freedom), 2 * sum(freedom) // self.values), self.risk / self.pairs) * variance**0.5
+
+    def _own_margin(self, spread: Spread) -> float:
+        """For a pair that is noisier than the pool. Few pairs can be, so the risk is divided among fewer than all,
+        which matters with few repeats. The divisor comes from simulation."""
+        divisor = min(self.pairs, self.values / 2 * max(1, spread.levels / 3))
+        return student(spread.levels - 1, self.risk / divisor) * spread.variance**0.5

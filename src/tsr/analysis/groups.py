@@ -1,35 +1,77 @@
-"""A sweep's trials, grouped so that those in a group differ only by chance: in seed or fold."""
+"""A sweep's trials, grouped so that those in a group differ only by chance: in a seed or the fold."""
 
-import math
+import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from statistics import fmean
 
 import numpy as np
 
-from tsr.analysis.intervals import Estimate, mean
-from tsr.tracking.record import FINISHED, RunRecord, setting_text
+from tsr.analysis.intervals import RISK, Estimate, sampling_margins, student
+from tsr.analysis.noise import Repeat, Sizes, combined, smallest, spreads
+from tsr.analysis.validation import image_count, validation_sets
+from tsr.tracking.record import FINISHED, RunRecord, Tag, setting_text
 
-CHANCE_KEYS = ("seed", "data.fold", "data.split_seed")
+CHANCE_KEY = re.compile(r"(.*[._])?seed|data\.fold")
+
+
+@dataclass(frozen=True)
+class Trial:
+    record: RunRecord
+    validation: int  # the same for trials that were validated on the same images
+    sizes: Sizes
+
+    @property
+    def outcome(self) -> Hashable:
+        """The same for trials that are copies of each other, since a seed that differs had no effect."""
+        return self.record.tags.get(Tag.WEIGHTS, self.record.id), self.validation
 
 
 @dataclass(frozen=True)
 class Group:
     settings: dict[str, str]
-    trials: dict[tuple[str, ...], RunRecord]  # by repeat: the values of CHANCE_KEYS
+    repeats: dict[Repeat, Trial]
     curves: list[list[float]]  # validation accuracy by epoch, for each trial
 
     @property
     def name(self) -> str:
         return " ".join(f"{key}={value}" for key, value in self.settings.items()) or "all trials"
 
+    @property
+    def trials(self) -> list[RunRecord]:
+        return [trial.record for trial in self.repeats.values()]
+
+    @property
+    def validated(self) -> dict[Repeat, Trial]:
+        return {repeat: trial for repeat, trial in self.repeats.items() if "val_acc" in trial.record.metrics}
+
+    @property
+    def validation(self) -> frozenset[int]:
+        return frozenset(trial.validation for trial in self.validated.values())
+
     def values(self, metric: str) -> list[float]:
-        return [trial.metrics[metric] for trial in self.trials.values() if metric in trial.metrics]
+        return [trial.metrics[metric] for trial in self.trials if metric in trial.metrics]
 
     def estimate(self, metric: str) -> Estimate | None:
-        if not (values := self.values(metric)):
+        """The mean, with an interval if it was repeated. An accuracy's also allows for the sampling of its images."""
+        scored = {repeat: trial for repeat, trial in self.repeats.items() if metric in trial.record.metrics}
+        if not scored:
             return None
-        return mean(values, highest=1 if metric.endswith("_acc") else math.inf)
+        centre, sizes = mean_score(scored.values(), metric), smallest(trial.sizes for trial in scored.values())
+        distinct = {trial.outcome: (repeat, trial.record.metrics[metric]) for repeat, trial in scored.items()}
+        found = spreads(dict(distinct.values()), sizes)
+        margins = {source: student(s.levels - 1, RISK) * s.variance**0.5 for source, s in found.items()}
+        if not margins:
+            return Estimate(centre)
+        if not metric.endswith("_acc"):
+            return Estimate(centre, max(centre - combined(margins, 0), 0), centre + combined(margins, 0))
+        if metric == "val_acc":
+            images = sizes.distinct(len({repeat.split for repeat in scored}))
+        else:
+            images = image_count(self.trials, metric.removesuffix("_acc"))
+        below, above = (combined(margins, margin) for margin in sampling_margins(centre, images, RISK))
+        return Estimate(centre, max(centre - below, 0), min(centre + above, 1))
 
     @property
     def gap(self) -> float | None:
@@ -51,16 +93,54 @@ class Group:
         return next((epoch for epoch, value in enumerate(self.mean_curve, 1) if value >= accuracy), None)
 
 
-def group_trials(trials: Sequence[RunRecord], curves: Mapping[str, list[float]]) -> list[Group]:
-    """The groups of the finished trials, the best validation accuracy first."""
-    members: dict[tuple[tuple[str, str], ...], dict[tuple[str, ...], RunRecord]] = defaultdict(dict)
+def mean_score(trials: Iterable[Trial], metric: str) -> float:
+    """Each validation set weighs the same, so a trial that failed on a hard one does not raise the mean."""
+    by_set = defaultdict(list)
     for trial in trials:
-        if trial.status == FINISHED:
-            swept = {key: setting_text(value) for key, value in trial.swept.items()}
-            settings = tuple((key, value) for key, value in swept.items() if key not in CHANCE_KEYS)
-            members[settings][tuple(swept.get(key, "") for key in CHANCE_KEYS)] = trial
+        by_set[trial.validation].append(trial.record.metrics[metric])
+    return fmean(map(fmean, by_set.values()))
+
+
+def group_trials(trials: Sequence[RunRecord], curves: Mapping[str, list[float]]) -> list[Group]:
+    """The groups of the finished trials, ranking by ranking. Those whose code was changed are left out."""
+    usable = [record for record in trials if record.status == FINISHED and Tag.CODE_CHANGED not in record.tags]
+    members: dict[tuple[tuple[str, str], ...], list[tuple[dict[str, str], Trial]]] = defaultdict(list)
+    for trial in _with_images(usable):
+        swept = {key: setting_text(value) for key, value in trial.record.swept.items()}
+        chance = {key: swept.pop(key) for key in sorted(swept) if CHANCE_KEY.fullmatch(key)}
+        members[tuple(swept.items())].append((chance, trial))
+    resplit = any(len({trial.validation for _, trial in found}) > 1 for found in members.values())
     groups = [
-        Group(dict(settings), repeats, [curves[t.id] for t in repeats.values() if curves.get(t.id)])
-        for settings, repeats in members.items()
+        Group(
+            dict(settings),
+            {_repeat(chance, resplit): trial for chance, trial in found},
+            [curves[trial.record.id] for _, trial in found if curves.get(trial.record.id)],
+        )
+        for settings, found in members.items()
     ]
-    return sorted(groups, key=lambda group: -np.mean(group.values("val_acc") or [-1]))
+    return [group for ranking in rankings(groups) for group in ranking]
+
+
+def rankings(groups: Sequence[Group]) -> list[list[Group]]:
+    """Groups that were validated on the same images, the best first. Between these lists there is no order."""
+    alike = defaultdict(list)
+    for group in groups:
+        alike[group.validation].append(group)
+    return [
+        sorted(alike[images], key=lambda group: -mean_score(group.validated.values(), "val_acc") if images else 0)
+        for images in sorted(alike, key=lambda images: (-len(images), sorted(images)))
+    ]
+
+
+def _with_images(records: Sequence[RunRecord]) -> list[Trial]:
+    numbers, alike = validation_sets(records), defaultdict(list)
+    for record in records:
+        alike[numbers[record.id]].append(record)
+    counts = {number: image_count(found, "val") for number, found in alike.items()}
+    return [Trial(r, numbers[r.id], Sizes(counts[numbers[r.id]], r.metrics.get("train_images"))) for r in records]
+
+
+def _repeat(chance: Mapping[str, str], resplit: bool) -> Repeat:
+    """The data's chance keys draw a split. Where they leave the validation images alone, they are plain seeds."""
+    split = {key: value for key, value in chance.items() if resplit and key.startswith("data.")}
+    return Repeat(tuple(split.values()), tuple(item for item in chance.items() if item[0] not in split))

@@ -1,12 +1,12 @@
 """95% intervals."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
-import numpy as np
-from scipy import stats
+from scipy import special, stats
 
 CONFIDENCE = 0.95
+RISK = 1 - CONFIDENCE
 
 
 @dataclass(frozen=True)
@@ -30,10 +30,15 @@ def proportion(hits: int, total: int) -> Estimate:
     return Estimate(hits / total, float(low), float(high))
 
 
-def mean(values: Sequence[float], highest: float) -> Estimate:
-    """Student's interval, cut to what is possible: from 0 to `highest`. A single value has none."""
-    centre = float(np.mean(values))
-    if len(values) < 2:
-        return Estimate(centre)
-    half = float(stats.t.ppf((1 + CONFIDENCE) / 2, len(values) - 1) * np.std(values, ddof=1) / len(values) ** 0.5)
-    return Estimate(centre, max(centre - half, 0), min(centre + half, highest))
+def sampling_margins(accuracy: float, images: float, risk: float) -> tuple[float, float]:
+    """How far Clopper and Pearson's interval reaches below and above an accuracy. It holds for few images too."""
+    hits, misses = accuracy * images, (1 - accuracy) * images
+    low = special.betaincinv(hits, misses + 1, risk / 2) if hits > 0 else 0
+    high = special.betaincinv(hits + 1, misses, 1 - risk / 2) if misses > 0 else 1
+    return float(accuracy - low), float(high - accuracy)
+
+
+@lru_cache(maxsize=1024)
+def student(freedom: int, risk: float) -> float:
+    """Half the width of Student's interval, in standard errors."""
+    return float(stats.t.isf(risk / 2, freedom))

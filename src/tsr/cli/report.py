@@ -17,7 +17,7 @@ def run(arguments: list[str]) -> int:
     parser.add_argument("--out", type=Path, metavar="DIR", help="by default, reports/ and the start of the id")
     options = parser.read(arguments)
     from tsr.analysis.effects import effects
-    from tsr.figures.report import finding, group_table
+    from tsr.figures.report import finding, group_table, notes, titled_rankings
     from tsr.runs.report import collect, report_files
     from tsr.tracking.store import open_store
 
@@ -33,8 +33,12 @@ def run(arguments: list[str]) -> int:
         raise InputError(f"{error} Name another folder with --out.") from error
     for name, content in files.items() if store.writable else ():
         sweep.save(f"report/{name}", content)
-    if groups:
-        print_rows(group_table(groups)[:SHOWN])
-        print("", *map(finding, found), sep="\n")
+    for title, members in titled_rankings(groups):
+        if title:
+            print(title)
+        print_rows(group_table(members)[:SHOWN])
+        print()
+    for sentence in [*notes(trials), *map(finding, found)]:
+        print(sentence)
     print((out / "report.html").resolve())
     return 0

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from tsr.analysis.effects import Comparison, Effect
-from tsr.analysis.groups import Group
+from tsr.analysis.groups import Group, rankings
 from tsr.analysis.tables import Rows
 from tsr.figures.page import Page
 from tsr.figures.sweep_plots import curves_and_time, effect_plot, ranking
@@ -23,31 +23,16 @@ def report_page(
     synthetic = " The signs are synthetic, so the scores say nothing about real ones." * (Tag.SYNTHETIC in sweep.tags)
     page.text(f"The sweep is {sweep.status.lower()}. Trials: {counts or 'none'}.{synthetic}")
     page.code(sweep.tags.get(Tag.COMMAND, ""))
-    validated = [group for group in groups if group.values("val_acc")]
-    if validated:
-        page.heading("Findings")
-        best = ranked(list(validated[0].trials.values()))[0]
-        page.text(f"The best by validation accuracy: {validated[0].name}.")
-        for effect in found:
-            page.text(finding(effect))
-        page.text(f"Either of these trains its best trial, {best.name}, again:")
-        page.code(f"tsr reproduce {best.id}\n{best.tags.get(Tag.COMMAND, '')}")
+    for note in notes(trials):
+        page.text(note)
+    if any(group.validation for group in groups):
+        _add_findings(page, groups, found)
     if groups:
-        page.heading("Ranking")
-        page.text(
-            "Trials that differ only in seed or fold form a group. Accuracies are means, with 95% intervals. The gap "
-            "is training less validation accuracy, and the peak is the median epoch of the best validation accuracy. "
-            + (
-                "Test scores play no part in the order."
-                if validated
-                else "Without validation scores, there is no order."
-            )
-        )
-        page.table(group_table(groups))
-    if validated:
-        page.picture("ranking", "Validation accuracy of each group", ranking(validated))
-        page.picture("curves", "Learning curves, and accuracy against time", curves_and_time(validated))
+        _add_rankings(page, groups)
     _add_effects(page, found)
+    if changed := [trial for trial in trials if Tag.CODE_CHANGED in trial.tags]:
+        page.heading("Trials with changed code")
+        page.table([{"run": t.short_id, "trial": t.name, "status": t.status, "val %": _percent(t)} for t in changed])
     if others := [trial for trial in trials if trial.status != FINISHED]:
         page.heading("Trials that did not finish")
         others.sort(key=lambda trial: trial.status == PRUNED)
@@ -55,18 +40,50 @@ def report_page(
     return page
 
 
+def notes(trials: Sequence[RunRecord]) -> list[str]:
+    """On the trials that did not all run under the same code."""
+    remarks = {
+        Tag.CODE_CHANGED: "Left out of all means, rankings and verdicts, since they ran with changed code of yours",
+        Tag.UPGRADED: "Resumed after an upgrade of tsr or other packages, and counted with the rest",
+    }
+    named: dict[Tag, list[str]] = {tag: [] for tag in remarks}
+    for trial in trials:
+        if tag := next((tag for tag in remarks if tag in trial.tags), None):
+            named[tag].append(f"{trial.name} ({trial.short_id})")
+    return [f"{remarks[tag]}: {_listed(names)}." for tag, names in named.items() if names]
+
+
 def finding(effect: Effect) -> str:
-    best = next(iter(effect.accuracies))
+    if (best := effect.best) is None:
+        return f"{effect.setting}: {_across_images(effect.comparisons)}"
+    lead = f"{effect.setting}: {best} scored highest"
+    if tied := [
+        value for value, mean in effect.means.items() if value != best and math.isclose(mean, effect.means[best])
+    ]:
+        lead += f", level with {_listed(tied)}"
     own = [c for c in effect.comparisons if best in (c.better, c.worse)]
+    if not own:
+        return f"{lead}. There is no verdict, since none of its trials differs from another in this setting alone."
     if all(comparison.clear is None for comparison in own):
-        return f"{effect.setting}: {best} scored highest. One seed gives no verdict: sweep over seed=0,1,2 as well."
+        return f"{lead}. A single repeat gives no verdict: sweep over seed=0,1,2 as well."
     parts = {
         "clearly better than": [c.worse for c in own if c.clear and c.better == best],
         "clearly worse, in the trials that pair up, than": [c.better for c in own if c.clear and c.worse == best],
         "within noise of": [c.worse if c.better == best else c.better for c in own if c.clear is False],
     }
     verdicts = "; and ".join(f"{words} {_listed(values)}" for words, values in parts.items() if values)
-    return f"{effect.setting}: {best} scored highest. It is {verdicts}."
+    return f"{lead}. It is {verdicts}."
+
+
+def titled_rankings(groups: Sequence[Group]) -> list[tuple[str, list[Group]]]:
+    """Each ranking, with a title if it is not the only one. Groups that have no peer on their images share a table."""
+    found = rankings(groups)
+    if len(found) == 1:
+        return [("", found[0])]
+    ordered = [ranking for ranking in found if len(ranking) > 1 and ranking[0].validation]
+    titled = [(f"Validated on the same images, set {number}:", ranking) for number, ranking in enumerate(ordered, 1)]
+    others = [group for ranking in found if len(ranking) == 1 or not ranking[0].validation for group in ranking]
+    return titled + ([("Not ranked, since no two were validated on the same images:", others)] if others else [])
 
 
 def group_table(groups: Sequence[Group]) -> Rows:
@@ -75,7 +92,7 @@ def group_table(groups: Sequence[Group]) -> Rows:
     keys = list(dict.fromkeys(key for group in groups for key in group.settings))
     rows = [
         {key: group.settings.get(key, "–") for key in keys}
-        | {"trials": len(group.trials)}
+        | {"trials": len(group.repeats)}
         | {f"{split} %": (e := group.estimate(f"{split}_acc")) and e.percent() for split in ("val", "test")}
         | {
             "gap": None if group.gap is None else f"{100 * group.gap:.2f}",
@@ -91,43 +108,110 @@ def group_table(groups: Sequence[Group]) -> Rows:
 
 def comparison_table(effect: Effect) -> Rows:
     """All pairs, or where there are many values, the best against each of the others."""
-    best, few = next(iter(effect.accuracies)), len(effect.accuracies) <= MAX_ALL_PAIRS
-    return [_comparison_row(c) for c in effect.comparisons if few or best in (c.better, c.worse)]
+    if len(effect.accuracies) <= MAX_ALL_PAIRS or not effect.comparisons:
+        return list(map(_comparison_row, effect.comparisons))
+    chosen = effect.best or effect.comparisons[0].better
+    return [_comparison_row(c) for c in effect.comparisons if chosen in (c.better, c.worse)]
 
 
 def group_numbers(groups: Sequence[Group]) -> Rows:
     """For the CSV file: plain fractions, with a column for each number."""
     rows = []
     for group in groups:
-        row: dict[str, object] = {**group.settings, "trials": len(group.trials)}
+        row: dict[str, object] = {**group.settings, "trials": len(group.repeats)}
         for name in (*SCORES, "seconds"):
             if estimate := group.estimate(name):
                 row |= {name: estimate.value, f"{name}_low": estimate.low, f"{name}_high": estimate.high}
-        rows.append(row | {"gap": group.gap, "peak_epoch": group.peak_epoch})
+        sets = " ".join(str(number + 1) for number in sorted(group.validation))
+        rows.append(row | {"gap": group.gap, "peak_epoch": group.peak_epoch, "validation_sets": sets})
     return rows
 
 
-def trial_numbers(trials: Sequence[RunRecord]) -> Rows:
+def trial_numbers(trials: Sequence[RunRecord], groups: Sequence[Group]) -> Rows:
+    """The best first, within each validation set."""
+    sets = {trial.record.id: trial.validation + 1 for group in groups for trial in group.validated.values()}
     return [
         {"run_id": trial.id, "status": trial.status, **trial.swept}
         | {name: trial.metrics.get(name) for name in (*SCORES, "val_loss", "epochs", "kept_epoch", "seconds")}
-        | {"cause": trial.cause}
-        for trial in ranked(list(trials))
+        | {"cause": trial.cause, "validation_set": sets.get(trial.id), "code_changed": Tag.CODE_CHANGED in trial.tags}
+        for trial in sorted(ranked(list(trials)), key=lambda trial: sets.get(trial.id, math.inf))
     ]
 
 
+def _add_findings(page: Page, groups: Sequence[Group], found: Sequence[Effect]) -> None:
+    page.heading("Findings")
+    first, *others = rankings([group for group in groups if group.validation])
+    if others:
+        page.text("No group is named the best, since they were not all validated on the same images.")
+    else:
+        page.text(f"The best by validation accuracy: {first[0].name}.")
+    for effect in found:
+        page.text(finding(effect))
+    if not others:
+        trial = ranked(first[0].trials)[0]
+        which = "its best trial" if len(first[0].validation) == 1 else "one of its trials"
+        page.text(f"Either of these trains {which}, {trial.name}, again:")
+        page.code(f"tsr reproduce {trial.id}\n{trial.tags.get(Tag.COMMAND, '')}")
+
+
+def _add_rankings(page: Page, groups: Sequence[Group]) -> None:
+    validated = [group for group in groups if group.validation]
+    page.heading("Ranking")
+    page.text(
+        "Trials that differ only in a seed or the fold form a group. Accuracies are means, with 95% intervals that "
+        "allow for those and for the number of images. The gap is training less validation accuracy, and the peak is "
+        "the median epoch of the best validation accuracy. "
+        + ("Test scores play no part in the order." if validated else "Without validation scores, there is no order.")
+    )
+    for number, (title, members) in enumerate(titled_rankings(groups), 1):
+        if title:
+            page.text(title)
+        page.table(group_table(members))
+        if counts := sorted({count for group in members for count in group.values("val_images")}):
+            span = f"{counts[0]:,.0f}" + f" to {counts[-1]:,.0f}" * (len(counts) > 1)
+            page.text(f"Validation images for each trial: {span}.")
+        if drawn := [group for group in members if group.validation]:
+            suffix = f"_{number}" * (number > 1)
+            page.picture(f"ranking{suffix}", "Validation accuracy of each group", ranking(drawn))
+    if validated:
+        page.picture("curves", "Learning curves, and accuracy against time", curves_and_time(validated))
+
+
 def _add_effects(page: Page, found: Sequence[Effect]) -> None:
-    if found:
+    if any(effect.comparisons or effect.same_images for effect in found):
         page.heading("Effects")
         page.text(
-            "Differences in validation accuracy between trials that agree in everything else, paired by seed and fold. "
-            "The intervals hold together at 95%, over all comparisons on this page. A difference is clear if its "
-            "interval excludes zero. Within noise does not mean equal: more seeds narrow the intervals."
+            "Differences in validation accuracy between trials that agree in everything else and were validated on "
+            "the same images. A difference is clear if its interval excludes zero. The intervals allow for the seeds "
+            "and folds that were swept, and for the luck of having these validation images and not others like them. "
+            "They hold together at 95% or more, over all comparisons on this page. They take the images as "
+            "independent, which frames of one sign are not. Within noise does not mean equal: more seeds narrow the "
+            "intervals, down to what the number of images allows."
         )
     for number, effect in enumerate(found, 1):
-        page.text(finding(effect))
-        page.picture(f"effect_{number}", f"Validation accuracy by {effect.setting}", effect_plot(effect))
+        if effect.comparisons or effect.same_images:
+            page.text(finding(effect))
+        if effect.same_images:
+            page.picture(f"effect_{number}", f"Validation accuracy by {effect.setting}", effect_plot(effect))
         page.table(comparison_table(effect))
+
+
+def _across_images(comparisons: Sequence[Comparison]) -> str:
+    if not comparisons:
+        return (
+            "no verdict, since its values were validated on different images, and some images are easier than others. "
+            "To compare the models, run tsr evaluate on the same data for each."
+        )
+    lead = "its values were not all validated on the same images. In the trials that were,"
+    if clear := [f"{c.better} is clearly better than {c.worse}" for c in comparisons if c.clear]:
+        return f"{lead} {_listed(clear)}."
+    if any(comparison.clear is False for comparison in comparisons):
+        return f"{lead} the differences are within noise."
+    return f"{lead} a single repeat gives no verdict."
+
+
+def _percent(trial: RunRecord) -> str:
+    return f"{100 * trial.metrics['val_acc']:.2f}" if "val_acc" in trial.metrics else "–"
 
 
 def _comparison_row(comparison: Comparison) -> dict[str, object]:

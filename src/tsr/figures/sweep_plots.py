@@ -26,7 +26,7 @@ def ranking(groups: Sequence[Group]) -> Figure:
         axes.plot(values, [place] * len(values), "|", color="black", alpha=0.6)
         axes.plot(100 * estimate.value, place, "o", color=BLUE)
     axes.set_yticks(range(len(shown)), [shorten(group.name, 70) for group in shown])
-    scope = f", for the best {len(shown)} of {len(groups)}" if len(groups) > len(shown) else ""
+    scope = f", for the first {len(shown)} of {len(groups)}" if len(groups) > len(shown) else ""
     axes.set(ylim=(len(shown) - 0.5, -0.5), xlabel=f"{ACCURACY}: mean, 95% interval and single trials{scope}")
     axes.grid(axis="x", alpha=0.3)
     return figure
@@ -50,16 +50,16 @@ def effect_plot(effect: Effect) -> Figure:
         return figure
     shown = list(effect.accuracies.items())[:MAX_RANKED]
     figure, axes = canvas(0.8 + 0.27 * len(shown))
-    for place, (_, accuracies) in enumerate(shown):
+    for place, (value, accuracies) in enumerate(shown):
         axes.plot(100 * np.array(accuracies), [place] * len(accuracies), "|", color="black", alpha=0.5)
-        axes.plot(100 * np.mean(accuracies), place, "o", color=BLUE)
+        axes.plot(100 * effect.means[value], place, "o", color=BLUE)
     axes.set_yticks(range(len(shown)), [shorten(f"{effect.setting}={value}", 60) for value, _ in shown])
     axes.set(ylim=(len(shown) - 0.5, -0.5), xlabel=f"{ACCURACY}: mean and single trials")
     return figure
 
 
 def curves_and_time(groups: Sequence[Group]) -> Figure:
-    """The best groups in colour, and the others in gray."""
+    """The first groups in colour, and the others in gray."""
     figure, (curves, times) = canvas(3.8 + 0.1 * min(len(groups), MAX_NAMED), 1, 2)
     for place, group in enumerate(groups):
         named = place < MAX_NAMED

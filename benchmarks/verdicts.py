@@ -1,0 +1,174 @@
+"""Simulate sweeps image by image, and count the verdicts of their reports, for docs/reports.md.
+
+python benchmarks/verdicts.py [--sweeps N]
+"""
+
+import argparse
+import itertools
+import json
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy.special import ndtri
+
+from tsr.analysis.effects import Comparison, effects
+from tsr.analysis.groups import group_trials
+from tsr.analysis.tables import to_markdown
+from tsr.tracking.record import FINISHED, RunRecord, Tag
+
+
+@dataclass(frozen=True)
+class Design:
+    """A trial gets an image right if its skill exceeds the image's difficulty for it, which is standard normal.
+
+    Skill is in those units: at 90%, 0.06 is one point of accuracy.
+    """
+
+    images: int  # in a validation set
+    seeds: int = 3
+    values: tuple[int, ...] = (2,)  # how many each setting has
+    folds: int = 0
+    split_seeds: int = 0  # each holds out a fifth
+    accuracy: float = 0.9
+    gain: float = 0  # of the first setting's first value
+    # Shares of the variance of difficulty. The rest is drawn anew for each trial.
+    for_all: float = 0.7
+    for_settings: float = 0.1  # the same under every seed
+    # Standard deviations of skill.
+    by_trial: float = 0.03
+    by_seed: float = 0  # settings × seed, shared by all splits
+    by_split: float = 0  # settings × split, shared by all seeds
+    noisy: tuple[int, float] = (0, 1)  # the first setting has this many values whose by_trial is so many times larger
+    missing: float = 0  # the chance that a trial fails
+
+    def sweep(self, random: np.random.Generator) -> list[RunRecord]:
+        grid = list(itertools.product(*map(range, self.values)))
+        pool = self.images * (self.folds or (5 if self.split_seeds else 1))
+        drawn = [random.permutation(pool)[: self.images] for _ in range(self.split_seeds)]
+        splits = np.array(drawn) if drawn else np.arange(pool).reshape(-1, self.images)
+        lasting = self.for_all**0.5 * random.normal(size=pool)
+        lasting = lasting + self.for_settings**0.5 * random.normal(size=(len(grid), pool))
+        difficulty = lasting[:, None, splits]
+        anew = max(0, 1 - self.for_all - self.for_settings) ** 0.5
+        difficulty = difficulty + anew * random.standard_normal((len(grid), self.seeds, *splits.shape), np.float32)
+        accuracies = (difficulty < self._skills(random, grid, len(splits))[..., None]).mean(-1)
+        records: list[RunRecord] = []
+        for (settings, seed, split), accuracy in np.ndenumerate(accuracies):
+            swept = {f"setting{number}": value for number, value in enumerate(grid[settings])} | {"seed": seed}
+            swept |= {"data.fold" if self.folds else "data.split_seed": split} if len(splits) > 1 else {}
+            metrics = {"val_acc": float(accuracy), "val_images": self.images}
+            metrics["train_images"] = pool - self.images or 9 * pool
+            status = FINISHED if random.random() >= self.missing else "FAILED"
+            tags: dict[str, str] = {Tag.SWEPT: json.dumps(swept), Tag.VALIDATION: str(split)}
+            records.append(RunRecord(f"{len(records):032}", str(swept), status, 0, {}, metrics, tags))
+        return records
+
+    def comparisons(self, random: np.random.Generator) -> list[tuple[str, Comparison]]:
+        found = effects(group_trials(self.sweep(random), {}))
+        return [(effect.setting, comparison) for effect in found for comparison in effect.comparisons]
+
+    def false_rate(self, sweeps: int, seed: int = 0) -> float:
+        """The share of reports with any clear verdict, where all values are equally good."""
+        random, equal = np.random.default_rng(seed), replace(self, gain=0)
+        return sum(any(c.clear for _, c in equal.comparisons(random)) for _ in range(sweeps)) / sweeps
+
+    def power(self, sweeps: int, seed: int = 0) -> float:
+        """How often the value with the gain is called clearly better than the last value."""
+        random, wanted = np.random.default_rng(seed), ("setting0", "0", str(self.values[0] - 1), True)
+        reports = (self.comparisons(random) for _ in range(sweeps))
+        return sum(wanted in [(key, c.better, c.worse, c.clear) for key, c in found] for found in reports) / sweeps
+
+    def _skills(self, random: np.random.Generator, grid: list[tuple[int, ...]], splits: int) -> np.ndarray:
+        first = np.array([settings[0] for settings in grid])[:, None, None]
+        by_trial = self.by_trial * np.where(first < self.noisy[0], self.noisy[1], 1)
+        # Nadeau and Bengio's model: overlapping training sets correlate the splits by the share that is held out.
+        overlap = 1 / (self.folds or 5) if splits > 1 else 0
+
+        def luck(seeds: int) -> np.ndarray:
+            own, common = random.normal(size=(len(grid), seeds, splits)), random.normal(size=(len(grid), 1, 1))
+            return (1 - overlap) ** 0.5 * own + overlap**0.5 * common
+
+        skills = by_trial * luck(self.seeds) + self.by_split * luck(1)
+        skills += self.by_seed * random.normal(size=(len(grid), self.seeds, 1))
+        # Noise pulls the expected accuracy towards 50%. This undoes that, so that equal values stay equal.
+        scale = (1 + by_trial**2 + self.by_split**2 + self.by_seed**2) ** 0.5
+        return skills + scale * ndtri(self.accuracy + self.gain * (first == 0))
+
+
+BINOMIAL: dict[str, Any] = {"for_all": 0, "for_settings": 0, "by_trial": 0}
+TIES: dict[str, Any] = {"for_all": 0, "for_settings": 1, "by_trial": 0}
+SMALL: dict[str, Any] = {"accuracy": 0.55, "gain": 0.4}
+MEDIUM: dict[str, Any] = {"accuracy": 0.8, "gain": 0.15}
+DESIGNS = {
+    "10 images, 2 seeds": Design(10, 2, **SMALL),
+    "10 images, 3 seeds": Design(10, **SMALL),
+    "22 images, 2 seeds": Design(22, 2, **SMALL),
+    "22 images, 3 seeds": Design(22, **SMALL),
+    "22 images, 10 seeds": Design(22, 10, **SMALL),
+    "40 images, 2 seeds": Design(40, 2, **SMALL),
+    "40 images, 3 seeds": Design(40, **SMALL),
+    "200 images, 2 seeds": Design(200, 2, **MEDIUM),
+    "200 images, 3 seeds": Design(200, **MEDIUM),
+    "4,410 images, 2 seeds": Design(4410, 2, gain=0.04),
+    "4,410 images, 3 seeds": Design(4410, gain=0.04),
+    "4,410 images, 5 seeds": Design(4410, 5, gain=0.02),
+    "22 images, 2 seeds, near 100%": Design(22, 2, accuracy=0.97),
+    "4,410 images, 3 seeds, near 100%": Design(4410, accuracy=0.99, gain=0.008),
+    "22 images, 2 seeds, binomial": Design(22, 2, **SMALL, **BINOMIAL),
+    "40 images, 2 seeds, binomial": Design(40, 2, accuracy=0.95, **BINOMIAL),
+    "40 images, 3 seeds, binomial": Design(40, **SMALL, **BINOMIAL),
+    "4,410 images, 3 seeds, binomial": Design(4410, gain=0.04, **BINOMIAL),
+    "22 images, 2 seeds that always tie": Design(22, 2, **SMALL, **TIES),
+    "200 images, 3 seeds that always tie": Design(200, **MEDIUM, **TIES),
+    "4,410 images, 3 seeds that always tie": Design(4410, gain=0.04, **TIES),
+    "4,410 images, 2 unstable seeds": Design(4410, 2, by_trial=0.3, **MEDIUM),
+    "4,410 images, 5 unstable seeds": Design(4410, 5, by_trial=0.3, **MEDIUM),
+    "40 images, 5 folds": Design(40, 1, folds=5, by_split=0.1, **MEDIUM),
+    "40 images, 5 folds × 2 seeds": Design(40, 2, folds=5, by_split=0.1, **MEDIUM),
+    "40 images, 5 folds × 3 seeds": Design(40, folds=5, by_split=0.1, **MEDIUM),
+    "40 images, 5 folds × 3 seeds, binomial": Design(40, folds=5, **MEDIUM, **BINOMIAL),
+    "200 images, 5 folds × 3 seeds": Design(200, folds=5, accuracy=0.85, gain=0.08),
+    "200 images, 2 unstable folds × 3 seeds": Design(200, folds=2, by_split=0.3, **SMALL),
+    "200 images, 5 unstable folds": Design(200, 1, folds=5, by_split=0.3, **SMALL),
+    "200 images, 5 unstable folds × 3 seeds": Design(200, folds=5, by_split=0.3, **SMALL),
+    "200 images, 5 folds × 3 unstable seeds": Design(200, folds=5, by_seed=0.3, **SMALL),
+    "500 images, 10 folds × 2 unstable seeds": Design(500, 2, folds=10, by_seed=0.3, **SMALL),
+    "200 images, 5 folds × 5 seeds, both unstable": Design(200, 5, folds=5, by_seed=0.3, by_split=0.3, **SMALL),
+    "40 images, 3 split seeds × 2 seeds": Design(40, 2, split_seeds=3, by_split=0.1, **SMALL),
+    "200 images, 10 unstable split seeds": Design(200, 1, split_seeds=10, by_split=0.3, **SMALL),
+    "40 images, 3 × 2 × 2 values, 2 seeds": Design(40, 2, (3, 2, 2), **SMALL),
+    "4,410 images, 3 × 2 values, 3 seeds": Design(4410, 3, (3, 2), gain=0.04),
+    "4,410 images, 6 values, 4 seeds": Design(4410, 4, (6,), gain=0.04),
+    "4,410 images, 4 values, one 3 times as noisy, 3 seeds": Design(
+        4410, 3, (4,), by_trial=0.06, noisy=(1, 3), **MEDIUM
+    ),
+    "1,000 images, 3 values, one 10 times as noisy, 2 seeds": Design(1000, 2, (3,), noisy=(1, 10), accuracy=0.7),
+    "1,000 images, 12 values, three 10 times as noisy, 8 seeds": Design(1000, 8, (12,), noisy=(3, 10), **SMALL),
+    "200 images, 4 values, 4 seeds, a fifth missing": Design(200, 4, (4,), missing=0.2, **MEDIUM),
+    "200 images, 5 unstable folds × 2 seeds, a fifth missing": Design(
+        200, 2, folds=5, by_split=0.3, missing=0.2, **SMALL
+    ),
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--sweeps", type=int, default=4000, help="for each false rate; the power takes a quarter")
+    sweeps = parser.parse_args().sweeps
+    rows = [
+        {
+            "design": name,
+            "false clear, %": f"{100 * design.false_rate(sweeps):.1f}",
+            "real difference, %": f"{100 * design.accuracy:g} to {100 * (design.accuracy + design.gain):g}"
+            if design.gain
+            else "",
+            "found, %": f"{100 * design.power(sweeps // 4):.0f}" if design.gain else "",
+        }
+        for name, design in DESIGNS.items()
+    ]
+    print(to_markdown(rows))
+
+
+if __name__ == "__main__":
+    main()
