@@ -23,15 +23,16 @@ def listed(tmp_path):
 @pytest.mark.parametrize("form", ["folder", "parent", "zip"])
 def test_class_folders_decide_and_stray_files_are_ignored(tmp_path, form):
     root = write_class_folders(tmp_path / "above/signs", NAMES, 2)
-    for stray in (".DS_Store", "2/Thumbs.db", "2/._0-0.png", "notes.txt", "__MACOSX/2/0-0.png", "labels.csv"):
+    for stray in (".DS_Store", "2/Thumbs.db", "2/._0-0.png", "notes.txt", "__MACOSX/2/0-0.png", "names.csv"):
         (root / stray).parent.mkdir(parents=True, exist_ok=True)
-        (root / stray).write_text("file,label\n0-0.png,other" if stray == "labels.csv" else "")
+        (root / stray).write_text("number,name\n2,other")
     place = {"folder": root, "parent": root.parent, "zip": tmp_path / "signs.zip"}[form]
     shutil.make_archive(tmp_path / "signs", "zip", root.parent)
     splits = sources.folder(place)
     assert splits.train.class_names == NAMES and splits.train.labels.tolist() == [1, 1, 0, 0, 2, 2, 3, 3, 4, 4]
     assert splits.val is splits.test is None
-    assert sources.folder(place, "labels.csv").train.class_names == ("other",)
+    (tmp_path / "labels.csv").write_text("file,label\n0-0.png,other")
+    assert sources.folder(place, str(tmp_path / "labels.csv")).train.class_names == ("other",)
 
 
 def test_split_folders_share_their_class_ids(tmp_path):
@@ -52,13 +53,14 @@ def test_identical_images_share_a_track(tmp_path):
     assert sources.folder(tmp_path).train.tracks.tolist() == [0, 1, 0, 2, 3]
 
 
-def test_many_images_are_read_in_order_and_a_broken_one_is_named(tmp_path, monkeypatch):
+def test_many_images_are_read_in_order_and_every_broken_one_is_named(tmp_path, monkeypatch):
     serial = sources.folder(write_class_folders(tmp_path, ["a", "b"], 9)).fingerprint
     monkeypatch.setattr(decoding, "CHUNK", 4)
     (tmp_path / "touched.txt").touch()
     assert sources.folder(tmp_path).fingerprint == serial
-    (tmp_path / "b/1-3.png").write_bytes((tmp_path / "b/1-3.png").read_bytes()[:200])
-    with pytest.raises(InputError, match=r"cannot read .*1-3\.png"):
+    for name in ("a/0-0.png", "b/1-3.png"):
+        (tmp_path / name).write_bytes((tmp_path / name).read_bytes()[:200])
+    with pytest.raises(InputError, match=r"cannot read .*0-0\.png.*1-3\.png"):
         sources.folder(tmp_path)
 
 
@@ -136,3 +138,21 @@ def test_sixteen_bits_transparency_and_exif_rotation(monkeypatch):
     monkeypatch.setattr(images, "MAX_PIXELS", 100)
     with pytest.raises(ValueError, match="limit"):
         reread(lying, "PNG")
+
+
+def test_deep_images_are_scaled_or_refused():
+    gray = np.asarray(picture(0).convert("L"))
+    assert np.array_equal(reread(Image.fromarray(gray / np.float32(255)), "TIFF")[..., 0], gray)
+    for values in (gray.astype(np.float32), gray.astype(np.int32), gray.astype(np.int32) << 20, gray.astype(np.uint16)):
+        with pytest.raises(ValueError, match="values run from"):
+            reread(Image.fromarray(values), "TIFF")
+
+
+def test_phone_photos_are_read_upright(tmp_path):
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    (write_class_folders(tmp_path, ["a"], 1) / "b").mkdir()
+    lying = picture(5, side=64).transpose(Image.Transpose.ROTATE_90)
+    lying.save(tmp_path / "b/IMG_1.HEIC", "HEIF", exif=exif.tobytes(), quality=95)
+    signs = sources.folder(tmp_path, size=64).train
+    assert signs.class_names == ("a", "b") and np.abs(signs.images[1] - np.asarray(picture(5, side=64), int)).mean() < 4

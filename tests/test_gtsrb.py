@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from samples import CLASSES, write_kaggle, write_official, write_parquet, write_pickles
 
-from tsr.data import sources
+from tsr.data import gtsrb, sources
 from tsr.data.balance import RotatedCopies
 from tsr.data.cache import cached, preprocessed
 from tsr.data.download import Archive, download
@@ -66,6 +66,12 @@ def test_incomplete_or_ambiguous_copies_are_explained(tmp_path):
         sources.gtsrb(tmp_path / "b/Meta")
     with pytest.raises(InputError, match="native-size"):
         sources.gtsrb(write_pickles(tmp_path / "c"), size=48)
+
+
+@pytest.mark.parametrize("layout", ["torchvision", "parquet", "pickles"])
+def test_the_older_training_set_is_noted_in_any_layout(tmp_path, layout, monkeypatch):
+    monkeypatch.setattr(gtsrb, "OLD_TRAINING_SIZE", 36)
+    assert "older training set" in sources.gtsrb(LAYOUTS[layout](tmp_path / "data")).notes[0]
 
 
 def test_kaggles_meta_images_are_never_taken_for_the_test_set(official, tmp_path):
