@@ -20,14 +20,14 @@ def write(root, folders, table=None):
     return root
 
 
-TRACKS = "file,label,track\n" + "".join(f"{n}.png,{'Стоп' if n < 3 else 'Уступи'},{n % 3}\n" for n in range(6))
+TRACKS = "file,label,track\n" + "".join(f"{n}.png,{'Stop' if n < 3 else 'Стоп'},{n % 3}\n" for n in range(6))
 FOLDERS = [
     ("stop yield", None, "42e202d849090f0c"),
     ("train_images/stop train_images/yield test/stop test/yield", None, "55091b91c5d1c681"),
     ("training_set/stop training_set/yield test_set/stop test_set/yield", None, "057e478689caba53"),
     ("train/stop train/yield val/images test/bump", None, "97e75159d4e9e9f9"),
     ("val/stop val/yield test/stop", None, "2d2470c8b7214403"),
-    (".", TRACKS, "@5"),
+    (".", TRACKS, "0bd28a76b13de10e"),
 ]
 
 
