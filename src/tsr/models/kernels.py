@@ -9,9 +9,12 @@ from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import njit, prange, uint32, uint64
+from numba import float32, float64, int64, njit, prange, uint32, uint64
 
+from tsr.models.compiling import compiled
 from tsr.models.vectors import LANES, add_scaled, load, padded, spread, store, where_greater, zeros
+
+FLOATS = float32[::1]
 
 
 class Shape(NamedTuple):
@@ -76,7 +79,7 @@ def forward(shape: Shape, parts: int) -> Callable[..., None]:
                     for place in range(windows * filters):
                         pooled[uint64((first + lane) * windows * filters + place)] = best[uint64(place * LANES + lane)]
 
-    return njit(loop, cache=True, error_model="numpy", parallel=parts > 1)
+    return compiled(loop, (FLOATS,) * 5, error_model="numpy", parallel=parts > 1)
 
 
 @njit(inline="always")
@@ -134,11 +137,15 @@ def backward(shape: Shape, to_input: bool, parts: int) -> Callable[..., None]:
                             w = load(weight, k * taps + row * wide, wide, 1, 0)
                             store(grad_x, place, add_scaled(load(grad_x, place, wide, 1, 0), amounts[m], w))
 
-    return njit(loop, cache=True, error_model="numpy", parallel=parts > 1)
+    return compiled(loop, (FLOATS,) * 7, error_model="numpy", parallel=parts > 1)
 
 
-@njit(cache=True)
-def dropout_mask(mask: np.ndarray, seed: int, rate: float) -> None:
+@cache
+def dropout_mask() -> Callable[..., None]:
+    return compiled(_dropout_mask, (FLOATS, int64, float64))
+
+
+def _dropout_mask(mask: np.ndarray, seed: int, rate: float) -> None:
     """Zeros and 1 / (1 - rate), from a hash of the seed and each position, which fills vectors."""
     low, high, threshold, kept = uint32(seed), uint32(seed >> 32), uint32(int(rate * 2**32)), np.float32(1 / (1 - rate))
     for i in range(len(mask)):

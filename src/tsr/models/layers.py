@@ -47,7 +47,7 @@ class Dropout(nn.Dropout):
         from tsr.models.kernels import dropout_mask
 
         mask = torch.empty_like(x, dtype=torch.float32)
-        dropout_mask(mask.as_strided([mask.numel()], [1]).numpy(), int(torch.randint(2**63 - 1, ())), self.p)
+        dropout_mask()(mask.as_strided([mask.numel()], [1]).numpy(), int(torch.randint(2**63 - 1, ())), self.p)
         return x * mask.to(x.dtype)
 
 
