@@ -1,14 +1,23 @@
+import os
+import runpy
+import shutil
 import subprocess
 import sys
+import threading
+from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from numba import int64
+from numba.core.caching import IndexDataCacheFile
 from torch.nn import functional as F
 
+from tsr.models import compiling, layers
 from tsr.models.layers import Conv3, ConvPool, Dropout
+from tsr.models.precision import SWITCHES, full_precision
 from tsr.models.reference import GrayNet, LeNet
 from tsr.models.signnet import SignNet
 from tsr.models.summary import summarise
@@ -42,6 +51,28 @@ def test_conv3_equals_the_plain_layer(height, width):
     grad = torch.randn_like(plain)
     results = [(y, *torch.autograd.grad(y, [x, layer.weight], grad)) for y in (fast, plain)]
     torch.testing.assert_close(*results, atol=3e-4, rtol=1e-4)
+
+
+def used_twice():
+    layer = Conv3(48, 48)
+    return torch.nn.Sequential(Conv3(3, 48, 4), layer, torch.nn.Tanh(), layer, torch.nn.Flatten())
+
+
+@pytest.mark.parametrize("build", [lambda: LeNet(3, 43, 32), lambda: SignNet(3, 5, 32, (48, 48), (1, 2)), used_twice])
+def test_a_gradient_penalty_equals_that_of_the_plain_layers(build, monkeypatch):
+    torch.manual_seed(0)
+    network, x = build().eval(), torch.randn(2, 3, 32, 32, requires_grad=True)
+
+    def gradients():
+        loss = network(x).square().sum()
+        slopes = torch.autograd.grad(loss, [x, *network.parameters()], create_graph=True)
+        penalty = sum(slope.square().sum() for slope in slopes)
+        return torch.cat([grad.flatten() for grad in torch.autograd.grad(penalty, list(network.parameters()))])
+
+    fast = gradients()
+    monkeypatch.setattr(layers, "_plain_cpu", lambda x: False)
+    plain = gradients()
+    assert 0 < (fast - plain).norm() < 1e-3 * plain.norm()
 
 
 def test_conv_pool_does_not_hide_a_diverged_filter():
@@ -115,20 +146,104 @@ def test_dropout_masks_are_independent():
     assert max((masks * masks.roll(shift, 1)).mean().abs() for shift in (1, 2, 6, 84, 128)) < 0.01
 
 
-def test_two_threads_share_conv_pool_and_repeat_exactly():
+@pytest.mark.parametrize("numba_limit", ["1", "6"])
+def test_two_threads_share_conv_pool_and_repeat_exactly_whatever_numbas_limit(numba_limit):
     program = """
 import torch
+from threadpoolctl import threadpool_info
 from tsr.models.layers import ConvPool
+from tsr.training.hardware import set_up_process
 torch.manual_seed(0)
 layer, x = ConvPool(6, 16, 5), torch.randn(37, 6, 14, 14, requires_grad=True)
 def results(threads):
-    torch.set_num_threads(threads)
+    set_up_process("cpu", threads)
     return layer(x), *torch.autograd.grad(layer(x).square().sum(), [x, *layer.parameters()])
 first = results(2)
+assert torch.get_num_threads() == 2
 torch.testing.assert_close(first, results(1), atol=1e-3, rtol=1e-4)
+assert {pool["num_threads"] for pool in threadpool_info() if "numpy" in pool["filepath"]} <= {1}
 assert all(torch.equal(a, b) for _ in range(20) for a, b in zip(first, results(2)))
 """
-    subprocess.run([sys.executable, "-c", program], check=True)  # threads would make this process unsafe to fork
+    environment = os.environ | {"NUMBA_NUM_THREADS": numba_limit, "OPENBLAS_NUM_THREADS": "2"}
+    subprocess.run([sys.executable, "-c", program], check=True, env=environment)  # threads would make forking unsafe
+
+
+def adder(amount):
+    def loop(x):
+        return x + amount
+
+    return compiling.compiled(loop, (int64,))
+
+
+def was_cached(function):
+    return bool(function.stats.cache_hits)
+
+
+@pytest.fixture
+def read_only_install(tmp_path, monkeypatch):
+    """Gives TSR_CACHE. Nothing can be written below a file, even by root."""
+    (tmp_path / "file").touch()
+    monkeypatch.setattr(compiling, "BESIDE_SOURCE", tmp_path / "file/__pycache__")
+    monkeypatch.setattr(compiling.config, "CACHE_DIR", "")
+    monkeypatch.setenv("TSR_CACHE", str(tmp_path / "cache"))
+    return tmp_path / "cache"
+
+
+def test_two_shapes_that_compile_at_once_each_keep_their_own_code(read_only_install, monkeypatch):
+    """Both find no index. Then the first writes its index, the second its index and code, and the first its code."""
+    save = IndexDataCacheFile._save_data
+
+    def overtaken(self, name, data):
+        race.setattr(IndexDataCacheFile, "_save_data", save)
+        adder(2)
+        save(self, name, data)
+
+    with monkeypatch.context() as race:
+        race.setattr(IndexDataCacheFile, "_load_index", lambda self: {})
+        race.setattr(IndexDataCacheFile, "_save_data", overtaken)
+        adder(1)
+    assert [(function(0), was_cached(function)) for function in (adder(2), adder(1))] == [(2, True), (1, True)]
+
+
+def test_a_read_only_install_compiles_into_the_cache_or_does_without(read_only_install, monkeypatch):
+    assert not was_cached(adder(1)) and was_cached(adder(1))
+    (code,) = read_only_install.rglob("*.nbc")
+    code.write_bytes(code.read_bytes()[:100])
+    assert adder(1)(0) == adder(1)(0) == 1 and was_cached(adder(1))
+    monkeypatch.setenv("TSR_CACHE", str(compiling.BESIDE_SOURCE))
+    assert adder(1)(0) == 1 and not was_cached(adder(1))
+
+
+def test_a_change_to_what_a_loop_calls_compiles_it_again(read_only_install, tmp_path, monkeypatch):
+    source = shutil.copytree(Path(compiling.__file__).parent, tmp_path / "models", ignore=lambda *_: ["__pycache__"])
+
+    def is_cached_after_import():
+        monkeypatch.setattr(compiling, "SOURCE", runpy.run_path(source / "compiling.py")["SOURCE"])
+        return was_cached(adder(1))
+
+    assert not is_cached_after_import() and is_cached_after_import()
+    (source / "vectors.py").write_text("LANES = 4")
+    assert not is_cached_after_import()
+
+
+def test_full_precision_lasts_until_the_last_thread_is_done():
+    def precisions():
+        return [switch.fp32_precision for switch in SWITCHES["cuda"]]
+
+    def score():
+        with full_precision("cuda"):
+            inside.set()
+            leave.wait()
+
+    before, inside, leave, other = precisions(), threading.Event(), threading.Event(), threading.Thread(target=score)
+    assert "tf32" in before
+    other.start()
+    inside.wait()
+    with full_precision("cuda"):
+        leave.set()
+        other.join()
+        assert "tf32" not in precisions()
+    assert precisions() == before and torch.backends.cudnn.allow_tf32
 
 
 @pytest.mark.parametrize("option", ["clahe4", "clahe8", "equalize", "gray", "hsv"])

@@ -6,8 +6,10 @@ import numba
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from tsr.models import kernels
+from tsr.models.second_order import plain_gradients
 from tsr.models.vectors import LANES, padded
 
 
@@ -22,14 +24,15 @@ class SparseConvPool(torch.autograd.Function):
         corners = np.empty(padded(len(x)) * pooled[0].size, np.float32)
         arrays = pixels, taps, bias.detach().numpy(), pooled, corners
         kernels.forward(shape, parts)(*map(np.ravel, arrays))
-        context.save_for_backward(x, weight)
+        context.save_for_backward(x, weight, bias)
         context.shape, context.corners = shape, corners
         return _nchw(pooled)
 
     @staticmethod
-    @torch.autograd.function.once_differentiable
-    def backward(context: Any, grad: Tensor) -> tuple[Tensor | None, Tensor, Tensor]:
-        (pixels, taps), shape, parts = map(_nhwc, context.saved_tensors), context.shape, _threads()
+    def backward(context: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        if torch.is_grad_enabled():  # create_graph, as for a gradient penalty
+            return plain_gradients(lambda *args: F.max_pool2d(F.conv2d(*args), 2).relu(), context.saved_tensors, grad)
+        (pixels, taps), shape, parts = map(_nhwc, context.saved_tensors[:2]), context.shape, _threads()
         to_input, span, image = context.needs_input_grad[0], shape.kernel * shape.channels, pixels[0].size
         rows = _widened(taps.reshape(shape.filters, shape.kernel, span), padded(span))
         grad_x = np.zeros((len(pixels) * to_input, image + LANES), np.float32)
@@ -46,6 +49,8 @@ class SparseConvPool(torch.autograd.Function):
 def _threads() -> int:
     if (threads := torch.get_num_threads()) > 1:  # a process that has started Numba's threads cannot fork
         numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))  # type: ignore[attr-defined]
+        if torch.get_num_threads() != threads:  # as Numba starts, it gives its own limit to the OpenMP that torch uses
+            torch.set_num_threads(threads)
     return threads
 
 

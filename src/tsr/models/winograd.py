@@ -4,12 +4,14 @@ Convolving is multiplying polynomials. So evaluate the tile and the filter at a 
 interpolate. Each step is one matrix product, and the backward pass is their transposes.
 """
 
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
+
+from tsr.models.second_order import plain_gradients
 
 POINTS = (0, 1, -1, 2, -0.5)
 
@@ -30,15 +32,16 @@ class Winograd(torch.autograd.Function):
         tiles = padded.unfold(1, side, tile).unfold(2, side, tile).permute(4, 5, 0, 1, 2, 3)
         inputs = (for_input @ tiles.reshape(side**2, -1)).view(side**2, -1, channels)
         filters = (for_filter @ weight.permute(2, 3, 1, 0).reshape(9, -1)).view(side**2, channels, -1)
-        context.save_for_backward(inputs, filters)
+        context.save_for_backward(x, weight, inputs, filters)
         context.tile = tile
         y = (for_output @ (inputs @ filters).flatten(1)).view(tile, tile, count, height // tile, width // tile, -1)
         return y.permute(2, 3, 0, 4, 1, 5).reshape(count, height, width, -1).permute(0, 3, 1, 2)
 
     @staticmethod
-    @torch.autograd.function.once_differentiable
-    def backward(context: Any, grad: Tensor) -> tuple[Tensor, Tensor, None]:
-        (inputs, filters), tile = context.saved_tensors, context.tile
+    def backward(context: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        (x, weight, inputs, filters), tile = context.saved_tensors, context.tile
+        if torch.is_grad_enabled():  # create_graph, as for a gradient penalty
+            return *plain_gradients(partial(F.conv2d, padding=1), (x, weight), grad), None
         for_input, for_filter, for_output = _transforms(tile)
         (count, outputs, height, width), side = grad.shape, tile + 2
         rows, columns = height // tile, width // tile
