@@ -65,7 +65,40 @@ def build(spec: Mapping[str, Any], kind: Kind, key: str, **given: Any) -> Any:
     except (TsrError, OSError):
         raise
     except Exception as error:
+        if isinstance(cause := error.__cause__ or error, ValidationError):  # as albumentations checks its settings
+            for name in spec.keys() & cause.errors()[0]["loc"][:1]:
+                raise InputError(describe(cause, f"{key}.{name}")) from error
+        if names := _causes(error, target, arguments, [name for name in spec if name != "_target_"]):
+            settings = " and ".join(f"'{key}.{name}' is {spec[name]!r:.60}" for name in names)
+            raise InputError(f"{settings}, which {target.__name__} refuses: {one_line(error)}") from error
         raise InputError(f"'{key}' cannot be built: {one_line(error)}") from error
+
+
+def _causes(error: Exception, target: Callable[..., Any], arguments: dict[str, Any], settings: list[str]) -> list[str]:
+    """The settings that a constructor refuses: those whose default cures it, or else those that its message gives."""
+    parameters, message = inspect.signature(target).parameters, str(error)
+    outcomes = {
+        name: _complaint(target, {other: value for other, value in arguments.items() if other != name})
+        for name in settings
+        # A function may read or fetch data, and a failed allocation is no quicker the second time.
+        if inspect.isclass(target)
+        and not isinstance(error, RuntimeError | MemoryError)
+        and parameters[name].default is not inspect.Parameter.empty
+    }
+    suspects = [name for name in settings if outcomes.get(name) != message]
+    return (
+        [name for name, outcome in outcomes.items() if outcome is None]
+        or [name for name in suspects if re.search(rf"\b{name}\b", message, re.IGNORECASE)]
+        or [name for name in suspects if message.rstrip(".").endswith(f" {arguments[name]}")]
+    )
+
+
+def _complaint(target: Callable[..., Any], arguments: dict[str, Any]) -> str | None:
+    try:
+        target(**arguments)
+    except Exception as error:
+        return str(error)
+    return None
 
 
 def locate(spec: Mapping[str, Any], kind: Kind, key: str) -> Callable[..., Any]:

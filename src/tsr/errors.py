@@ -1,7 +1,8 @@
 """The errors that tsr shows as one line, without a traceback."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 
 class TsrError(Exception):
@@ -27,6 +28,17 @@ def suggest(wrong: str, known: Iterable[str], prefix: str = "") -> str:
 def one_line(error: BaseException) -> str:
     text = " ".join(str(error).split())
     return text if isinstance(error, TsrError) else f"{type(error).__name__}: {text}".removesuffix(": ")
+
+
+@contextmanager
+def blame(key: str, what: str = "fails") -> Iterator[None]:
+    """Report any failure as a mistake in the component at this config key."""
+    try:
+        yield
+    except TsrError:
+        raise
+    except Exception as error:
+        raise InputError(f"'{key}' {what}: {one_line(error)}") from error
 
 
 def require_format(found: object, current: int, what: str) -> None:

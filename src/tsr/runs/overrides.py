@@ -1,5 +1,6 @@
 """Command-line overrides, in Hydra's grammar, and what they do to a config."""
 
+import inspect
 import re
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -13,11 +14,21 @@ from hydra.errors import HydraException
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
+from tsr.components import Kind, locate
 from tsr.errors import InputError, one_line
 from tsr.runs.config import GROUPS, flatten, literal
 
 # Their values are taken as typed: Hydra's grammar refuses much of what paths hold, and reads 00123 as a number.
 TEXT_KEYS = ("data.root", "data.labels", "init_from")
+# Keys that may be added where no `_target_` says what it takes.
+ADDABLE = re.compile(
+    r"(preprocessing|augmentation)\.transforms|augmentation\.batch|augmentation\.batch\.\w+\._target_"
+    r"|(balance|scheduler|stop)\._target_|hydra\.(sweeper\.params|launcher\.additional_parameters)\..+"
+)
+COMPONENT = Kind(
+    "a component", ("tsr.data", "tsr.models", "tsr.training", "tsr.transforms", "torch.optim", "albumentations")
+)
+PROVIDED = {"channels", "classes", "size", "params", "optimizer", "total_steps"}  # by tsr, so no config may set them
 
 
 def normalise(line: str, sweeping: bool = False) -> str:
@@ -63,7 +74,7 @@ def apply(config: DictConfig, lines: Iterable[str]) -> None:
             in_list = OmegaConf.is_list(section) and name.isdecimal() and int(name) < len(section)
             known = in_list or (OmegaConf.is_dict(section) and name in section)
             if not known and not (override.is_add() or override.is_force_add()):
-                raise InputError(_unknown(key, config))
+                raise InputError(_unknown(key, config, setting=not override.is_delete()))
             if override.is_delete():
                 del section[int(name) if in_list else name]
             else:
@@ -72,16 +83,34 @@ def apply(config: DictConfig, lines: Iterable[str]) -> None:
             raise InputError(f"cannot apply '{line}': {one_line(error).partition(' full_key')[0]}") from error
 
 
-def _unknown(key: str, config: DictConfig) -> str:
-    keys = [name for name, _ in flatten(OmegaConf.to_container(config)) if not name.startswith("choices.")]
-    section, _, name = key.rpartition(".")
+def _unknown(key: str, config: DictConfig, setting: bool) -> str:
+    values = dict(flatten(OmegaConf.to_container(config)))
+    keys = [name for name in values if not name.startswith("choices.")]
+    (section, _, name), group = key.rpartition("."), key.partition(".")[0]
+    add = f"To add it, write +{key}=VALUE."
+    if setting and ADDABLE.fullmatch(key):
+        return f"unknown key '{key}'. {add}"
+    if section and group in GROUPS and values.get(group) == {}:
+        option = f"{group}={values.get(f'choices.{group}')}"
+        return f"unknown key '{key}': {option} has no settings. Choose another option, of those in tsr train --help."
     siblings = [f"{section}.{child}".lstrip(".") for child in _children(keys, section)]
     namesakes = [other for other in keys if other.endswith((f".{name}", f"_{name}"))]
     similar = [other for other in siblings if get_close_matches(name, [other.rpartition(".")[2]])]
     if candidates := namesakes or similar or ([] if siblings else get_close_matches(key, keys)):
         return f"unknown key '{key}'. Did you mean '{get_close_matches(key, candidates, n=1, cutoff=0)[0]}'?"
     there = f" {section or 'The config'} has {', '.join(sorted(_children(keys, section)))}." if siblings else ""
-    return f"unknown key '{key}'.{there} To add it, write +{key}=VALUE."
+    if setting and name in _arguments(values.get(f"{section}._target_")):
+        return f"unknown key '{key}'.{there} {add}"
+    return f"unknown key '{key}'.{there}"
+
+
+def _arguments(target: object) -> set[str]:
+    """The settings that a `_target_` takes."""
+    try:
+        parameters = inspect.signature(locate({"_target_": target}, COMPONENT, "")).parameters
+    except InputError:
+        return set()
+    return {name for name, p in parameters.items() if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)} - PROVIDED
 
 
 def _children(keys: list[str], section: str) -> set[str]:
