@@ -1,6 +1,8 @@
+import inspect
 import itertools
 import subprocess
 import sys
+from contextlib import nullcontext
 
 import pytest
 import torch
@@ -8,12 +10,14 @@ from cli import TINY
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tsr import components
 from tsr.errors import InputError
 from tsr.runs.assemble import assemble
 from tsr.runs.compose import Composer
 from tsr.runs.config import GROUPS, RunConfig
 from tsr.runs.plan import make_plan
 from tsr.runs.preflight import preflight, try_components
+from tsr.runs.rehearsal import try_on_data
 from tsr.runs.search import Search
 
 
@@ -58,7 +62,23 @@ def test_defaults_are_the_plain_ones(composer):
         ("optimizer.lr=abc", "'optimizer.lr' is 'abc'"),
         ("optimizer.lr=true", "'optimizer.lr' is True"),
         ("optimizer.lr=nan", "'optimizer.lr' is nan"),
-        ("optimizer.lr=-1", "Invalid learning rate"),
+        ("optimizer.lr=-1", "'optimizer.lr' is -1, which Adam refuses"),
+        ("optimizer.lr=-1 optimizer.weight_decay=-2", "'optimizer.lr' is -1, which"),
+        ("optimizer.betas=[2,0.9]", "'optimizer.betas' is [2, 0.9], which"),
+        ("+optimizer.foreach=true", "'optimizer.fused' is True and 'optimizer.foreach' is True"),
+        ("scheduler=plateau scheduler.factor=2", "'scheduler.factor' is 2"),
+        ("scheduler=step scheduler.step_size=0", "'scheduler' fails with scheduler.step_size=0"),
+        ("scheduler.warmup=0.1", "scheduler=none has no settings"),
+        ("model=signnet data.size=8 data.batch_size=1", "'data.batch_size' is 1"),
+        ("augmentation=batched augmentation.batch.light.exposure=1e39", "'augmentation.batch.light' fails"),
+        (
+            "preprocessing=clahe4 preprocessing.transforms.0.clip_limit=-3",
+            "'preprocessing.transforms.0.clip_limit' is -3",
+        ),
+        (
+            "+augmentation.transforms=[{_target_:albumentations.RandomCrop,height:99,width:99,p:0.001}]",
+            "'augmentation.transforms.0' fails",
+        ),
         ("model.dropout=1.5", "'model.dropout' is 1.5, but should be less than 1"),
         ("model.init=xavier", "'truncated_normal'"),
         ("trainer.max_epochs=0", "'trainer.max_epochs' is 0"),
@@ -82,6 +102,85 @@ def test_mistakes_are_named(composer, overrides, message):
     with pytest.raises(InputError) as caught:
         preflight([composer.config([*TINY, *overrides.split()])])
     assert message in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("overrides", "can_be_added"),
+    [
+        *((line, False) for line in ("loss=focal", "trainer.foo=1", "optimizer.momentum=0.5", "model.classes=3")),
+        ("stop.epochs=3", False),
+        ("optimizer.eps=1e-7", True),
+        ("augmentation=basic augmentation.transforms.0.p=0.5", True),
+        ("augmentation.batch.blur._target_=tsr.transforms.batch.Blur", True),
+    ],
+)
+def test_adding_a_key_is_advised_just_where_it_works(composer, overrides, can_be_added):
+    *others, line = overrides.split()
+    with pytest.raises(InputError, match=f"unknown key '{line.partition('=')[0]}'") as caught:
+        composer.config([*others, line])
+    assert ("write +" in str(caught.value)) == can_be_added
+    with nullcontext() if can_be_added else pytest.raises(InputError):
+        try_components(composer.config([*others, f"+{line}"]))
+
+
+def test_each_torch_optimizer_takes_a_step_or_is_refused(composer):
+    config, refused = composer.config([]), set()
+    for name, _ in inspect.getmembers(torch.optim, inspect.isclass):
+        try:
+            try_components(config.model_copy(update={"optimizer": {"_target_": f"torch.optim.{name}"}}))
+        except InputError as error:
+            assert str(error).startswith("'optimizer")
+            refused.add(name)
+    assert refused == {"Muon", "Optimizer", "SparseAdam"}
+
+
+FAULTY = """
+from torch import nn
+
+class Raises(nn.Module):
+    def forward(self, anything):
+        raise ValueError("out of luck")
+
+class Shrinks(nn.Module):
+    def forward(self, pixels):
+        return pixels[..., :20]
+
+class Picky(nn.Identity):
+    def __init__(self, first: int = 1, second: int = 1):
+        assert second < 5
+        super().__init__()
+
+class ThirdEpoch:
+    def __call__(self, accuracies):
+        return len(accuracies) > 2 and accuracies[-4] > accuracies[-1]
+"""
+
+
+@pytest.mark.parametrize(
+    ("override", "message"),
+    [
+        ("+augmentation.batch.own._target_=faulty.Raises", "'augmentation.batch.own' fails"),
+        ("+augmentation.batch.own._target_=faulty.Shrinks", "'augmentation.batch.own' gives a batch that the model"),
+        ("+augmentation.batch.own={_target_:faulty.Picky,first:9,second:9}", "'augmentation.batch.own.second' is 9,"),
+        ("+preprocessing.transforms=[{_target_:faulty.Raises}]", "'preprocessing.transforms.0' fails"),
+        ("+stop._target_=faulty.ThirdEpoch", "'stop' fails"),
+        ("+balance._target_=faulty.Raises", "'balance' fails"),
+        ("+balance._target_=faulty.Picky +balance.second=9", "'balance.second' is 9,"),
+        (
+            "+scheduler._target_=torch.optim.lr_scheduler.OneCycleLR +scheduler.max_lr=1 +scheduler.pct_start=1",
+            "'scheduler' fails within",
+        ),
+    ],
+)
+def test_a_component_that_fails_is_named_before_a_run_exists(composer, override, message, tmp_path, monkeypatch):
+    (tmp_path / "faulty.py").write_text(FAULTY)
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(components, "trusted_folders", [tmp_path])
+    monkeypatch.delitem(sys.modules, "faulty", raising=False)
+    with pytest.raises(InputError) as caught:
+        (config,) = preflight([composer.config([*TINY, "trainer.max_epochs=5", *override.split()])])
+        try_on_data(config)
+    assert str(caught.value).startswith(message)
 
 
 def test_a_misspelt_key_costs_no_heavy_import_and_leaves_nothing(tmp_path):
@@ -124,7 +223,7 @@ def test_a_saved_config_is_plain_data(composer, monkeypatch):
 
 def test_a_newer_format_is_refused(composer):
     with pytest.raises(InputError, match="Upgrade tsr"):
-        RunConfig.from_yaml(composer.config([]).to_yaml().replace("format: 1", "format: 2").encode(), "it")
+        RunConfig.from_yaml(composer.config([]).to_yaml().replace("format: ", "format: 9").encode(), "it")
 
 
 def test_a_group_override_replaces_that_section_of_a_saved_config(composer):

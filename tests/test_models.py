@@ -4,11 +4,15 @@ import shutil
 import subprocess
 import sys
 import threading
+from functools import partial
+from importlib.resources import files
 from pathlib import Path
 
+import cv2
 import numpy as np
 import pytest
 import torch
+import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numba import int64
@@ -22,7 +26,8 @@ from tsr.models.reference import GrayNet, LeNet
 from tsr.models.signnet import SignNet
 from tsr.models.summary import summarise
 from tsr.runs.compose import Composer
-from tsr.transforms import batch
+from tsr.transforms import batch, whole
+from tsr.transforms.colour import ToHSV
 from tsr.transforms.pipeline import Augmentation, Preprocessing
 from tsr.transforms.scaling import scale
 from tsr.transforms.whole import for_whole_arrays
@@ -254,6 +259,56 @@ def test_preprocessing_whole_arrays_equals_albumentations(option, size):
     images = (random.integers(0, 256, (150, size, size, 3)) * random.random((150, 1, 1, 3))).astype(np.uint8)
     assert for_whole_arrays(transform)
     assert np.array_equal(preprocessing(images), [np.atleast_3d(transform(image=image)["image"]) for image in images])
+
+
+FLIP, INVERT = ({"_target_": f"albumentations.{name}", "p": 0.5} for name in ("HorizontalFlip", "InvertImg"))
+BRIGHTEN = {"_target_": "tsr.transforms.jitter.Jitter", "zoom": 0, "shift": 0, "degrees": 0, "contrast": 0, "p": 0.5}
+
+
+def nested(kind, *transforms, **settings):
+    return {"_target_": f"albumentations.{kind}", "transforms": list(transforms), "p": 1.0, **settings}
+
+
+@pytest.mark.parametrize(
+    ("transforms", "shares"),  # of images that are as they were, only flipped, only relit, and both
+    [
+        ([FLIP, INVERT], [1, 1, 1, 1]),
+        ([FLIP, FLIP], [2, 2, 0, 0]),
+        ([FLIP, BRIGHTEN], [1, 1, 1, 1]),
+        ([nested("Compose", FLIP, nested("Sequential", INVERT), seed=1)], [1, 1, 1, 1]),
+        ([nested("OneOf", FLIP, INVERT), nested("OneOf", FLIP, INVERT)], [2, 0, 0, 2]),
+        ([nested("SomeOf", FLIP, INVERT, n=2)], [1, 1, 1, 1]),
+    ],
+)
+def test_augmentations_draw_independently_and_follow_the_seed(transforms, shares):
+    images = np.full((400, 2, 3, 3), 100, np.uint8)
+    images[:, :, 0] = 180
+    augment = Augmentation({"transforms": transforms})
+    left, middle, _ = (drawn := augment(images, 7))[:, 0, :, 0].T
+    outcomes = (left == middle) + 2 * (middle != 100)
+    assert np.bincount(outcomes, minlength=4) / 100 == pytest.approx(shares, abs=0.3)
+    assert not np.array_equal(augment(images, 8), drawn) and np.array_equal(augment(images, 7), drawn)
+
+
+@pytest.mark.parametrize(
+    "convert",
+    [
+        *(partial(cv2.cvtColor, code=code) for code in (cv2.COLOR_RGB2LAB, cv2.COLOR_RGB2YUV, cv2.COLOR_RGB2BGR)),
+        lambda image: cv2.cvtColor(image, cv2.COLOR_RGB2HSV)[..., 0],
+        lambda image: np.dstack([image, image[..., 0]]),
+        np.invert,
+    ],
+)
+def test_any_change_to_what_channels_mean_is_noticed(convert, monkeypatch):
+    monkeypatch.setattr(ToHSV, "apply", lambda self, image, **_: convert(image))
+    monkeypatch.setattr(whole, "for_whole_arrays", lambda transform: None)
+    assert not Preprocessing({"_target_": "tsr.transforms.colour.ToHSV"}).keeps_colours(32)
+
+
+@pytest.mark.parametrize("option", ["rgb", "gray", "equalize", "clahe4", "clahe8", "clahe_rgb"])
+def test_contrast_and_gray_keep_what_channels_mean(option):
+    preprocessing = Preprocessing(yaml.safe_load((files("tsr.conf") / f"preprocessing/{option}.yaml").read_text()))
+    assert all(preprocessing.keeps_colours(size) for size in (8, 9, 16, 21, 32, 48, 64, 224))
 
 
 def test_jitter_has_the_effect_of_the_albumentations_pipeline():

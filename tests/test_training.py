@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -6,7 +8,7 @@ from pytorch_lightning import Callback
 
 from tsr.errors import InputError
 from tsr.inference.classifier import Classifier
-from tsr.runs import preflight
+from tsr.runs import explore, preflight
 from tsr.runs.assemble import assemble
 from tsr.runs.compose import Composer
 from tsr.runs.datasets import load_splits
@@ -17,6 +19,8 @@ from tsr.training.hardware import set_up_process
 from tsr.training.module import SignModule
 from tsr.training.muon import orthogonalise, orthogonalise_all
 from tsr.training.stopping import BelowPrevious, Patience
+from tsr.transforms.pipeline import Preprocessing
+from tsr.transforms.scaling import to_pixels
 
 SMALL_SIGNNET = "model=signnet model.widths=[8,8,16]"
 GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
@@ -68,6 +72,37 @@ def test_resuming_after_any_epoch_gives_the_same_bits(train, overrides, device):
         resumed, _, _ = train(overrides, checkpoint, device)
         assert resumed.classifier.fingerprint == whole.classifier.fingerprint
         assert [e | {"seconds": 0} for e in resumed.history] == [e | {"seconds": 0} for e in whole.history]
+
+
+def test_lbfgs_resumes_with_the_same_bits(train):
+    lbfgs = "optimizer._target_=torch.optim.LBFGS ~optimizer.betas ~optimizer.weight_decay ~optimizer.fused"
+    overrides = f"{lbfgs} +optimizer.max_iter=2 data.batch_size=128 trainer.keep=last trainer.max_epochs=2"
+    whole, checkpoints, _ = train(overrides)
+    resumed, rest, _ = train(overrides, checkpoints[0])
+    assert len(rest) == 1 and resumed.classifier.fingerprint == whole.classifier.fingerprint
+
+
+@pytest.mark.parametrize(("size", "steps"), [(8, 1), (16, 2)])
+def test_a_last_batch_of_one_is_left_out_only_where_batch_norm_cannot_take_it(train, size, steps):
+    overrides = f"{SMALL_SIGNNET} data.size={size} data.val_share=0 data.batch_size={43 * 8 - 1} trainer.max_epochs=1"
+    module, _, data = train(overrides)
+    assert len(data.train) == 43 * 8 and data.steps_per_epoch == steps
+    assert {int(count) for name, count in module.named_buffers() if name.endswith("num_batches_tracked")} == {steps}
+
+
+def test_batch_transforms_change_light_and_not_hue_under_hsv():
+    overrides = (
+        "preprocessing=hsv augmentation=batched augmentation.batch.colour.tint=0 augmentation.batch.light.haze=0"
+    )
+    config = Composer().config([*TINY, *overrides.split()])
+    splits = load_splits(config.data)
+    splits = replace(splits, train=splits.train.with_images(np.full_like(splits.train.images, (40, 40, 70))))
+    parts = assemble(config, splits.train.class_names)
+    bundle, _ = next(iter(parts.datamodule(splits, 32).train_dataloader()))
+    shown = explore._augmented(splits.train.images[:12], config.augmentation, Preprocessing(config.preprocessing), 0)
+    for pixels in (parts.recipe.augment(to_pixels(bundle)), to_pixels(torch.from_numpy(shown))):
+        hue, _, value = pixels.unbind(1)
+        assert (hue == 120).all() and value.std() > 15
 
 
 def test_each_seed_gives_its_own_weights_and_zero_is_a_seed(train):

@@ -5,15 +5,16 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
-from tsr.components import build
+from tsr.components import Spec, build
 from tsr.data.signset import SignSet
+from tsr.errors import blame
 from tsr.figures.explore import explore_page
 from tsr.runs.assemble import BALANCER, augmentations
 from tsr.runs.compose import Composer
 from tsr.runs.config import RunConfig
 from tsr.runs.datasets import load_splits
 from tsr.transforms.pipeline import Preprocessing
-from tsr.transforms.scaling import to_pixels
+from tsr.transforms.scaling import to_images, to_pixels
 
 SAMPLES, DRAWS = 12, 3
 
@@ -33,13 +34,14 @@ def explore_files(composer: Composer, overrides: Sequence[str]) -> dict[str, str
     preprocessed = {name: Preprocessing(c.preprocessing)(sample) for name, c in options("preprocessing").items()}
     augmenting = {str(config.choices["augmentation"]): config} if config.augmentation else options("augmentation")
     augmented = {
-        f"{name} {draw}": _augmented(sample, option, draw)
+        f"{name} {draw}": _augmented(sample, option.augmentation, Preprocessing(config.preprocessing), draw)
         for name, option in augmenting.items()
         for draw in range(1, DRAWS + 1)
         if option.augmentation
     }
     balancing = config if config.balance else composer.config(["balance=rotate"])
-    balance = str(balancing.choices["balance"]), build(balancing.balance, BALANCER, "balance")(splits.train)
+    with blame("balance"):
+        balance = str(balancing.choices["balance"]), build(balancing.balance, BALANCER, "balance")(splits.train)
     title = f"Data: {config.choices['data']}" + (f" in {config.data.root}" if config.data.root else "")
     page = explore_page(title, splits, balance, {"original": sample} | preprocessed, {"original": sample} | augmented)
     return page.files("index.html")
@@ -49,8 +51,9 @@ def _sample(signs: SignSet) -> np.ndarray:
     return signs.images[np.sort(np.random.default_rng(0).permutation(len(signs))[:SAMPLES])]
 
 
-def _augmented(images: np.ndarray, config: RunConfig, seed: int) -> np.ndarray:
-    each_image, whole_batch = augmentations(config.augmentation)
+def _augmented(images: np.ndarray, section: Spec, preprocessing: Preprocessing, seed: int) -> np.ndarray:
+    """As the network would get them."""
+    before, after = augmentations(section, preprocessing, images.shape[1])
     torch.manual_seed(seed)
-    pixels = whole_batch(to_pixels(torch.from_numpy(each_image(images, seed))))
-    return pixels.permute(0, 2, 3, 1).round().byte().numpy()
+    with blame("augmentation"):
+        return to_images(after(to_pixels(torch.from_numpy(preprocessing(before(images, seed)))))).numpy()

@@ -1,6 +1,7 @@
 """The LightningModule: one step, one epoch's scores, and the state that a resumed run needs."""
 
 import copy
+import inspect
 import math
 import time
 from collections.abc import Callable, Iterable, Sequence
@@ -25,6 +26,10 @@ from tsr.transforms.stage import Stage
 Epoch = dict[str, float]
 
 
+class DivergedError(TsrError):
+    """The loss is not finite."""
+
+
 @dataclass(frozen=True)
 class Recipe:
     """How to train. `scheduler` takes the optimizer and the number of steps in the whole run."""
@@ -46,6 +51,11 @@ class Recipe:
 def seed_epoch(seed: int, epoch: int) -> None:
     """All randomness follows from the seed and the epoch, so a resumed run needs no saved random state."""
     seed_everything(int(np.random.SeedSequence([seed, epoch]).generate_state(1)[0]), verbose=False)
+
+
+def _needs_closure(optimizer: Optimizer) -> bool:
+    closure = inspect.signature(type(optimizer).step).parameters.get("closure")
+    return closure is not None and closure.default is closure.empty
 
 
 class SignModule(LightningModule):
@@ -81,7 +91,8 @@ class SignModule(LightningModule):
                 self.scheduler.load_state_dict(self.restored["scheduler"])
         recorded = self.device.type == "cuda" and can_record(self, self.optimizer)
         place_counters(self.optimizer, recorded)
-        self.step: Step = RecordedStep(self._step, self.optimizer, self.device) if recorded else self._step
+        step = self._step_with_closure if _needs_closure(self.optimizer) else self._step
+        self.step: Step = RecordedStep(step, self.optimizer, self.device) if recorded else step
         return self.optimizer
 
     def on_train_epoch_start(self) -> None:
@@ -101,6 +112,32 @@ class SignModule(LightningModule):
 
     def _step(self, images: Tensor, labels: Tensor) -> Tensor:
         """Learn from one batch, and return its logits."""
+        loss, logits = self.loss(images, labels)
+        self.optimizer.zero_grad()
+        loss.backward()
+        self.optimizer.step()
+        return logits
+
+    def _step_with_closure(self, images: Tensor, labels: Tensor) -> Tensor:
+        """For an optimizer that evaluates the batch several times, as LBFGS does."""
+        seed, evaluations = int(torch.randint(2**63 - 1, ())), []
+
+        def closure() -> Any:
+            torch.manual_seed(seed)  # it compares the evaluations, so they need the same dropout and augmentation
+            loss, logits = self.loss(images, labels)
+            self.optimizer.zero_grad()
+            loss.backward()
+            for weight in self.classifier.parameters():
+                if weight.grad is not None:  # LBFGS cannot flatten a channels-last gradient
+                    weight.grad = weight.grad.contiguous()
+            evaluations.append(logits)
+            return loss.detach()
+
+        self.optimizer.step(closure)
+        return evaluations[0]
+
+    def loss(self, images: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+        """The loss of one batch, and its logits."""
         pixels, finder, scenes = to_pixels(images), self.classifier.finder, None
         if self.stage and finder:
             pixels, scenes = self.stage.close_ups(pixels), self.stage.scenes(pixels, finder.side)
@@ -110,10 +147,7 @@ class SignModule(LightningModule):
             loss = F.cross_entropy(logits, labels, label_smoothing=self.recipe.label_smoothing)
             if scenes and finder:
                 loss = loss + finder.loss(*scenes)
-        self.optimizer.zero_grad()
-        loss.backward()
-        self.optimizer.step()
-        return logits.detach()
+        return loss, logits.detach()
 
     def validation_step(self, bundle: Batch, index: int) -> None:
         self._note("val", self.classifier.logits(bundle[0]), bundle[1], 0.0)
@@ -132,7 +166,7 @@ class SignModule(LightningModule):
                 epoch |= {f"{split}_loss": float(losses.mean()), f"{split}_acc": int(correct.sum()) / len(correct)}
         epoch["seconds"] = time.perf_counter() - self.started
         if not all(map(math.isfinite, epoch.values())):
-            raise TsrError(f"the loss is not finite in epoch {len(self.history) + 1}. Lower 'optimizer.lr'.")
+            raise DivergedError(f"the loss is not finite in epoch {len(self.history) + 1}. Lower 'optimizer.lr'.")
         self.history.append(epoch)
         if isinstance(self.scheduler, ReduceLROnPlateau):
             self.scheduler.step(epoch["val_acc" if self.scheduler.mode == "max" else "val_loss"])

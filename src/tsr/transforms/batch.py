@@ -9,7 +9,13 @@ from torch.nn import functional as F
 from tsr.components import Amount, Share
 
 
-class Affine(nn.Module):
+class _OnRGB(nn.Module):
+    """These scale and mix values as amounts of light. Even a warp does: halfway between two red hues lies cyan."""
+
+    needs_rgb = True  # or gray
+
+
+class Affine(_OnRGB):
     """Rotate, zoom, squeeze, shear and shift each image by its own amounts, up to these limits."""
 
     def __init__(
@@ -25,7 +31,7 @@ class Affine(nn.Module):
         return warp(pixels, torch.stack(rows, dim=1).view(-1, 2, 3))
 
 
-class Colour(nn.Module):
+class Colour(_OnRGB):
     """Change each image's saturation, and the gain of each of its channels."""
 
     def __init__(self, saturation: Amount = 0.5, tint: Amount = 0.15) -> None:
@@ -38,7 +44,7 @@ class Colour(nn.Module):
         return mixed.mul_(_uniform(pixels, self.tint, pixels.shape[1]).exp()).clamp_(0, 255)
 
 
-class Light(nn.Module):
+class Light(_OnRGB):
     """Change each image's exposure, lay soft patches of sun and shade over it, and add haze."""
 
     def __init__(self, exposure: Amount = 0.7, shade: Amount = 0.6, haze: Share = 0.2) -> None:
@@ -52,7 +58,7 @@ class Light(nn.Module):
         return hazy.mul_(gain).clamp_(0, 255)
 
 
-class Blur(nn.Module):
+class Blur(_OnRGB):
     """Blur a share of the images, as distance and motion do."""
 
     def __init__(self, share: Share = 0.3) -> None:
@@ -67,7 +73,7 @@ class Blur(nn.Module):
         return torch.lerp(pixels, coarse, _uniform(pixels, 1).abs() * chosen)
 
 
-class Erase(nn.Module):
+class Erase(_OnRGB):
     """Cover part of some images with a patch of one colour, as stickers, snow and leaves do."""
 
     def __init__(self, share: Share = 0.3, side: Share = 0.35) -> None:

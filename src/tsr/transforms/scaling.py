@@ -10,6 +10,11 @@ def to_pixels(images: Tensor) -> Tensor:
     return images.permute(0, 3, 1, 2).float()
 
 
+def to_images(pixels: Tensor) -> Tensor:
+    """The inverse of `to_pixels`."""
+    return pixels.detach().permute(0, 2, 3, 1).round().clamp(0, 255).byte().contiguous()
+
+
 def scale(pixels: Tensor, scaling: str) -> Tensor:
     match scaling:
         case "symmetric":
