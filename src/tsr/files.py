@@ -3,6 +3,7 @@
 import errno
 import glob
 import hashlib
+import json
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -12,6 +13,7 @@ from typing import BinaryIO
 import psutil
 
 from tsr.errors import InputError, TsrError
+from tsr.imports import hash_files, imported_modules, needed_files, source_files
 
 
 @contextmanager
@@ -53,9 +55,9 @@ def moved_here(path: Path) -> list[Path]:
 
 
 def fingerprint_code(*folders: Path) -> str:
-    """A hash of the Python modules and packages in these folders."""
-    digest = hashlib.sha256()
-    for folder in folders:
-        for path in sorted([*folder.glob("*.py"), *folder.glob("[!.]*/*.py")]):
-            digest.update(path.read_bytes())
-    return digest.hexdigest()[:16]
+    """A hash of the Python files in these folders, and of the user's files elsewhere that the loaded ones import."""
+    found = [source_files(folder) for folder in folders]
+    imported = imported_modules() if folders else {}
+    modules = [imported[str(path)] for files in found for path in files.values() if str(path) in imported]
+    hashes = [hash_files(files) for files in [*found, needed_files(modules, folders)]]
+    return hashlib.sha256(json.dumps(hashes).encode()).hexdigest()[:16]
