@@ -1,66 +1,64 @@
 """Weights, preprocessing and class names in one object and one file."""
 
 import hashlib
+import io
 import json
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict
 from pathlib import Path
-from typing import Self
+from typing import BinaryIO, Self
 
 import numpy as np
 import safetensors.torch
 import torch
 from torch import Tensor, nn
 
-from tsr.components import Kind, Spec, build
+from tsr.components import Kind, build
 from tsr.data.signset import SignSet
-from tsr.errors import InputError, one_line, require_format
+from tsr.errors import InputError, one_line
+from tsr.inference.budget import MAX_PARAMETERS, Extent, check_transforms, is_builtin, measure, parameter_budget
 from tsr.inference.calibration import best_temperature
+from tsr.inference.finding import LONGEST
+from tsr.inference.model_file import FORMAT, USUAL_MARGIN, Blueprint, Header, read_header
 from tsr.inference.predictions import Predictions
 from tsr.models.finder import Finder
 from tsr.models.summary import Layer, summarise
 from tsr.transforms.pipeline import Preprocessing
 from tsr.transforms.scaling import scale, to_pixels
 
-FORMAT = 1
+__all__ = ["USUAL_MARGIN", "Blueprint", "Classifier"]
+
 MODEL = Kind("a model", ("tsr.models",), nn.Module)
 FINDER = Kind("a finder", ("tsr.models.finder",), Finder)
-USUAL_MARGIN = 0.13  # around a sign in GTSRB, as a share of its side
-MAX_BYTES = 2**31
 CPU_BATCH, GPU_BATCH = 128, 1024
-
-
-@dataclass(frozen=True)
-class Blueprint:
-    """All that is needed to build a classifier, but its weights.
-
-    `choices` names the config options behind it, and `margin` is the room around the signs that it learnt from. One
-    with a `finder` has a last output more, for all that is none of its classes.
-    """
-
-    model: Spec
-    preprocessing: Spec
-    scaling: str
-    size: int
-    class_names: tuple[str, ...]
-    choices: dict[str, str | None] = field(default_factory=dict)
-    margin: float = USUAL_MARGIN
-    finder: Spec | None = None
+BATCH_VALUES = 2**27  # in one layer of a model from a file, for a whole batch
+MIN_TEMPERATURE, MAX_TEMPERATURE = 0.001, 1000
 
 
 class Classifier(nn.Module):
     temperature: Tensor
 
-    def __init__(self, blueprint: Blueprint) -> None:
+    def __init__(self, blueprint: Blueprint, most_parameters: int = MAX_PARAMETERS) -> None:
         super().__init__()
         self.blueprint = blueprint
         self.class_names = blueprint.class_names
+        self.origin: str | None = None  # the file that it was read from
+        check_transforms(blueprint.preprocessing, "preprocessing", blueprint.size)
         self.preprocessing = Preprocessing(blueprint.preprocessing)
-        self.shape = height, _, channels = self.preprocessing.check(blueprint.size)
+        self.shape = height, width, channels = self.preprocessing.check(blueprint.size)
         given = {"channels": channels, "classes": len(self.class_names) + bool(blueprint.finder), "size": height}
-        self.network: nn.Module = build(blueprint.model, MODEL, "model", **given)
+        # The user's network may build parts that it then drops.
+        with parameter_budget("model", most_parameters if is_builtin(blueprint.model) else MAX_PARAMETERS):
+            self.network: nn.Module = build(blueprint.model, MODEL, "model", **given)
         if not isinstance(self.network, nn.Module):
             raise InputError(f"'model' should be a torch.nn.Module, and is a {type(self.network).__name__}.")
-        self.finder: Finder | None = build(blueprint.finder, FINDER, "photos.finder") if blueprint.finder else None
+        builtin = is_builtin(blueprint.model)
+        self.extent = measure(self.network, "model", channels, height, width) if builtin else Extent()
+        self.finder: Finder | None = None
+        if blueprint.finder:
+            with parameter_budget("photos.finder", most_parameters if is_builtin(blueprint.finder) else MAX_PARAMETERS):
+                self.finder = finder = build(blueprint.finder, FINDER, "photos.finder")
+            if is_builtin(blueprint.finder):
+                measure(finder, "photos.finder", 3, finder.side, LONGEST * finder.side)
         self.register_buffer("temperature", torch.ones(()))
         self.arrange(torch.channels_last)
 
@@ -77,8 +75,12 @@ class Classifier(nn.Module):
     def logits(self, prepared: Tensor, with_unknown: bool = False) -> Tensor:
         """For any number of uint8 images that have been through `preprocessing`."""
         device = next(self.parameters()).device
-        batches = prepared.split(CPU_BATCH if device.type == "cpu" else GPU_BATCH)
-        return torch.cat([self(to_pixels(batch.to(device)), with_unknown) for batch in batches])
+        count = CPU_BATCH if device.type == "cpu" else GPU_BATCH
+        batches = prepared.split(min(count, BATCH_VALUES // self.extent.widest) if self.origin else count)
+        logits = torch.cat([self(to_pixels(batch.to(device)), with_unknown) for batch in batches])
+        if self.origin and not (logits / self.temperature).isfinite().all():
+            raise InputError(f"{self.origin} is damaged: its answers are not finite.")
+        return logits
 
     def probabilities(self, prepared: np.ndarray, with_unknown: bool = False) -> np.ndarray:
         logits = self.eval().logits(torch.from_numpy(np.ascontiguousarray(prepared)), with_unknown)
@@ -121,22 +123,44 @@ class Classifier(nn.Module):
             raise InputError(
                 f"there is no model file {path}. To get one from a run: tsr export RUN --out FILE.safetensors"
             )
-        if path.stat().st_size > MAX_BYTES:
-            raise InputError(f"{path} is larger than {MAX_BYTES // 2**30} GB, the limit for a model file.")
-        return cls.from_bytes(path.read_bytes(), str(path))
+        with path.open("rb") as file:
+            return cls._read(file, path.stat().st_size, str(path))
 
     @classmethod
     def from_bytes(cls, content: bytes, what: str = "the model file") -> Self:
+        return cls._read(io.BytesIO(content), len(content), what)
+
+    @classmethod
+    def _read(cls, file: BinaryIO, size: int, what: str) -> Self:
+        """The weights are read only once the header's network is known to have their shapes."""
         try:
-            tensors = safetensors.torch.load(content)
-            header = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])
-            description = json.loads(header["__metadata__"]["tsr"])
-            require_format(description.pop("format", None), FORMAT, what)
-            classifier = cls(Blueprint(**description | {"class_names": tuple(description["class_names"])}))
+            classifier = cls._described(read_header(file, size, what), what)
+            file.seek(0)
+            tensors = safetensors.torch.load(file.read())
+            if any(tensor.is_complex() for tensor in tensors.values()):
+                raise ValueError("a weight is not a real number")
             classifier.load_state_dict(tensors)
-        except (safetensors.SafetensorError, KeyError, ValueError, TypeError, RuntimeError) as error:
+            if not all(tensor.isfinite().all() for tensor in classifier.parameters()):
+                raise ValueError("a weight is not finite")
+            if not MIN_TEMPERATURE <= classifier.temperature <= MAX_TEMPERATURE:
+                raise ValueError(f"its temperature is not from {MIN_TEMPERATURE} to {MAX_TEMPERATURE}")
+        except (safetensors.SafetensorError, AttributeError, LookupError, ValueError, TypeError, RuntimeError) as error:
             raise InputError(f"{what} is damaged, or is not a tsr model ({one_line(error)[:120]}).") from error
+        classifier.origin = what
         return classifier.eval()
+
+    @classmethod
+    def _described(cls, header: Header, what: str) -> Self:
+        try:
+            classifier = cls(header.blueprint, min(header.weights, MAX_PARAMETERS))
+        except InputError as error:
+            raise InputError(f"{what} cannot be used: {error}") from error
+        if is_builtin(header.blueprint.model):  # the user's network may have lazy layers, without a shape yet
+            if {name: tuple(value.shape) for name, value in classifier.state_dict().items()} != header.shapes:
+                raise ValueError("its weights are not those of the network that it describes")
+            if classifier.extent.outputs != (len(classifier.class_names) + bool(classifier.finder),):
+                raise ValueError("its network does not give one output for each class")
+        return classifier
 
     def _tensors(self) -> dict[str, Tensor]:
         weights = self.state_dict().items()

@@ -8,6 +8,7 @@ import torch
 from PIL import Image
 
 from tsr.data.images import Box
+from tsr.errors import InputError
 from tsr.models.finder import CELL, Finder
 from tsr.transforms.scaling import to_pixels
 
@@ -53,6 +54,8 @@ def look_closer(finder: Finder, image: Image.Image, box: Box) -> Box:
 def _look(finder: Finder, image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each cell's score, and its box as shares of the image's sides."""
     logits, boxes = finder(to_pixels(torch.from_numpy(image)[None].to(next(finder.parameters()).device)))
+    if not (logits.isfinite().all() and boxes.isfinite().all()):
+        raise InputError("the model is damaged: its finder's answers are not finite.")
     return logits[0].sigmoid().cpu().numpy().astype(float), boxes[0].cpu().numpy() / (2 * image.shape[1::-1])
 
 
