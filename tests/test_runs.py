@@ -106,8 +106,8 @@ def test_a_difference_is_reported_with_its_causes(trained):
     environment["versions"]["torch"], environment["hardware"]["cpu"] = "1.0", "abacus"
     source.save("environment.json", json.dumps(environment))
     out = trained.tsr("reproduce", "latest", *mine[:2], status=1).out
-    assert all(text in out for text in ("the weights", "code: ", "versions: torch was 1.0", "hardware: cpu was abacus"))
-    assert "data: " not in out
+    assert all(text in out for text in ("the weights", "versions: torch was 1.0", "hardware: cpu was abacus"))
+    assert "code: your code differs in moody.py\n" in out and "data: " not in out
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="this machine has the device")

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 import torch
+import yaml
 from cli import Project, points
 
 from tsr.inference.predictions import Predictions
@@ -43,6 +44,18 @@ def test_a_stored_config_trains_again(stored):
     assert stored.newest.curve("epoch/train_loss") == pytest.approx(old.curve("epoch/train_loss"), abs=1e-3)
 
 
+def test_a_stored_config_reruns_where_a_fix_changes_its_bits(stored):
+    """Its source file, which 0.1.0 knew only by its path, has moved too."""
+    config = yaml.safe_load((stored.folder / "config.yaml").read_text())
+    halves = [{"_target_": f"albumentations.{name}", "p": 0.5} for name in ("HorizontalFlip", "InvertImg")]
+    config |= {"augmentation": {"transforms": halves}, "init_from": "/gone/project/model.safetensors"}
+    stored.write("changed.yaml", yaml.safe_dump(config))
+    warning = f"warning: starting from {stored.folder / 'model.safetensors'}"
+    assert warning in stored.tsr("reproduce", "changed.yaml").err
+    assert stored.newest.record.params["augmentation.transforms.1.p"] == "0.5"
+    assert stored.newest.record.status == "FINISHED"
+
+
 def test_a_stored_sweep_continues_from_its_checkpoints(stored):
     first_epochs = [points(run, "epoch/train_loss") for run in stored.sweep()[1]]
     assert "continuing after epoch 1" in stored.tsr("resume", stored.sweep()[1][0].id).err
@@ -50,6 +63,7 @@ def test_a_stored_sweep_continues_from_its_checkpoints(stored):
     parent, trials = stored.sweep()
     assert [run.record.status for run in (parent, *trials)] == ["FINISHED"] * 3
     assert [points(run, "epoch/train_loss")[:-2] for run in trials] == first_epochs
+    assert all(re.match(r"(.*; )?tsr [\d.]+ to ", run.record.tags[Tag.UPGRADED]) for run in (parent, *trials))
 
 
 def test_newer_formats_are_refused(stored):

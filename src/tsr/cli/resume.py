@@ -9,6 +9,8 @@ def run(arguments: list[str]) -> int:
     parser = Parser("resume", __doc__, config_dir=True)
     parser.add_argument("run", metavar="RUN|SWEEP", help="an id, the start of one, or latest: the newest unfinished")
     parser.add_argument("--force", action="store_true", help="take over a run that another machine left RUNNING")
+    explanation = "go on although your code has changed, and mark each run that trains with the new code"
+    parser.add_argument("--allow-changed-code", action="store_true", help=explanation)
     options = parser.read(arguments)
     for folder in options.config_dir:
         trust(folder)
@@ -18,7 +20,7 @@ def run(arguments: list[str]) -> int:
     store = open_store()
     found = store.find(options.run, None, latest=lambda: unfinished(store))
     if found.record.is_sweep:
-        sweep = resume_sweep(store, found, options.force)
+        sweep = resume_sweep(store, found, options.force, options.allow_changed_code)
         return print_sweep(sweep.parent.record, sweep.ranking)
-    print_runs([resume_run(store, found, options.force)])
+    print_runs([resume_run(store, found, options.force, options.allow_changed_code)])
     return 0

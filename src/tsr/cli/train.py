@@ -18,6 +18,7 @@ from tsr.cli.tables import print_runs, print_sweep
 from tsr.errors import InputError
 from tsr.runs.compose import ALL_GROUPS, Composer, finish, resolved
 from tsr.runs.overrides import key_of, normalise
+from tsr.runs.plain import literal
 from tsr.runs.plan import make_plan
 from tsr.tracking.record import Tag
 
@@ -57,15 +58,24 @@ def _train(composer: Composer, options: Namespace) -> int:
     plan = make_plan(composer, options.overrides, options.multirun)
     # Only a config that has passed the schema is worth the seconds that these imports take.
     from tsr.runs.preflight import preflight
+    from tsr.runs.provenance import record_sweep, user_code
+    from tsr.runs.rehearsal import try_components
     from tsr.runs.train import train_new
     from tsr.tracking.store import open_store
 
+    configs = [trial.config for trial in plan.trials]
+    if composer.folders:  # note the user's code as it is imported: reading the data leaves time to edit it
+        for config in configs:
+            try_components(config)
+        user_code(configs)
     if plan.is_sweep:
+        from tsr.runs.search import possible_configs
         from tsr.runs.sweep import start_sweep
 
         sweep = start_sweep(plan, options.command)
+        record_sweep(sweep.parent, possible_configs(plan))
         return print_sweep(sweep.run(), sweep.ranking)
-    (trial,) = plan.with_configs(preflight([plan.trials[0].config])).trials
+    (trial,) = plan.with_configs(preflight(configs)).trials
     print_runs([train_new(open_store(create=True), trial.config, {Tag.COMMAND: trial.command(composer.folders)})])
     return 0
 
@@ -73,7 +83,7 @@ def _train(composer: Composer, options: Namespace) -> int:
 def _show(composer: Composer, options: Namespace) -> str:
     tree = composer.tree([normalise(line) for line in options.overrides])
     finish(tree)
-    values: Any = resolved(tree) if options.resolve else OmegaConf.to_container(tree)
+    values: Any = literal(resolved(tree)) if options.resolve else OmegaConf.to_container(tree)
     hydra = {"hydra": {name: values["hydra"][name] for name in ("sweeper", "launcher")}}
     job = {key: value for key, value in values.items() if key not in ("choices", "hydra")}
     shown = OmegaConf.create({"hydra": hydra, "all": job | hydra}.get(options.cfg, job))

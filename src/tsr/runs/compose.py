@@ -26,8 +26,9 @@ from omegaconf.errors import OmegaConfBaseException
 from tsr.components import trust
 from tsr.errors import InputError, one_line, suggest
 from tsr.extras import require_extra
-from tsr.runs.config import GROUPS, RunConfig, literal
+from tsr.runs.config import GROUPS, RunConfig
 from tsr.runs.overrides import apply, key_of, normalise, parse
+from tsr.runs.plain import literal
 
 SLURM = "submitit_slurm"
 RUNNERS = {"hydra/sweeper": ["grid", "optuna"], "hydra/launcher": ["local", SLURM]}
@@ -74,12 +75,10 @@ class Composer:
         values, chosen = [line for line in lines if line not in groups], [key_of(line) for line in groups]
         if base:
             tree = _replace_sections(base, tree, chosen)
-        apply(tree, [line for line in values if key_of(line) == "init_from"])
-        if isinstance(source := tree.get("init_from"), str) and not (base and source == base.init_from):
-            from tsr.runs.finetune import inherit, pin  # imports torch
-
-            tree.init_from = literal(pin(source))
-            inherit(tree, pin(source), chosen)
+        typed = [line for line in values if key_of(line) == "init_from"]
+        apply(tree, typed)
+        if typed or not base:
+            _start_from(tree, base, chosen)
         apply(tree, [line for line in values if key_of(line) != "init_from"])
         return tree
 
@@ -135,7 +134,8 @@ def _anchored(root: str, labels: object) -> dict[str, str | None]:
     """Paths that mean the same from any folder: the root absolute, and a label file below it if it lies there."""
     if not root:
         return {"root": None}
-    folder = Path(root).expanduser().resolve()
+    with _config_errors():
+        folder = Path(root).expanduser().resolve()
     if not isinstance(labels, str) or ((folder / labels).is_relative_to(folder) and (folder / labels).is_file()):
         return {"root": str(folder)}
     table = Path(labels).expanduser().resolve()
@@ -148,12 +148,27 @@ def resolved(node: Any) -> Any:
         return OmegaConf.to_container(node, resolve=True, throw_on_missing=True)
 
 
+def _start_from(tree: DictConfig, base: RunConfig | None, chosen: list[str]) -> None:
+    """Pin `init_from`, and take over the source's network and input, but for the groups that the user chose."""
+    with _config_errors():
+        source = tree.get("init_from")
+    values: dict[str, Any] = {"init_hash": None} if base else {}
+    if isinstance(source, str):
+        from tsr.runs.finetune import inherited, pinned  # imports torch
+
+        values = pinned(source)
+        if not (base and values["init_from"] == base.init_from):
+            values |= inherited(values["init_from"], chosen)
+    for key, value in literal(values).items():
+        OmegaConf.update(tree, key, value, merge=False)
+
+
 def _replace_sections(base: RunConfig, fresh: DictConfig, groups: list[str]) -> DictConfig:
     if "experiment" in groups:
         raise InputError("an experiment cannot be laid over a saved config. Override its groups, or use tsr train.")
     tree = OmegaConf.create(literal(base.model_dump()))
     for group in set(groups) & set(GROUPS):
-        kept = {key: tree.data[key] for key in RUN_DATA_KEYS} if group == "data" else {}
+        kept = literal(base.data.model_dump(include=set(RUN_DATA_KEYS))) if group == "data" else {}
         tree[group] = OmegaConf.merge(fresh.get(group, {}), kept)
         tree.choices[group] = fresh.choices[group]
     return tree
@@ -163,6 +178,6 @@ def _replace_sections(base: RunConfig, fresh: DictConfig, groups: list[str]) -> 
 def _config_errors() -> Iterator[None]:
     try:
         yield
-    except (HydraException, OmegaConfBaseException, yaml.YAMLError, UnicodeDecodeError, ValueError) as error:
+    except (HydraException, OmegaConfBaseException, yaml.YAMLError, RuntimeError, ValueError) as error:
         text = one_line(error).partition(": ")[2].partition(" Config search path")[0].partition(" object_type")[0]
         raise InputError(f"cannot compose the config: {text}") from error

@@ -1,18 +1,19 @@
 """RunConfig: the schema of a run, and its saved form. Nothing here imports torch."""
 
-import re
 from collections.abc import Iterator, Mapping
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
 from omegaconf import OmegaConf
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from tsr.components import Share, Spec, describe
-from tsr.errors import InputError, one_line, require_format, suggest
+from tsr.errors import InputError, require_format, suggest
 from tsr.runs.migrations import migrate_config
+from tsr.runs.plain import escaped, read_yaml, unescaped
 
 FORMAT = 2
 MAX_BYTES = 2**20
+MAX_DRAWN, MAX_GENERATED = 5000, 20  # synthetic images for each class, and for each training image
 GROUPS = ("data", "model", "preprocessing", "augmentation", "balance", "optimizer", "scheduler", "stop", "photos")
 HARDWARE = ("device", "threads", "precision", "memory_format")
 Seed = Annotated[int, Field(ge=0, lt=2**63)]
@@ -22,6 +23,14 @@ def _number_or_auto(value: Any) -> Any:
     if value != "auto" and not (type(value) is int and 0 < value <= 1024):
         raise ValueError("should be 'auto' or a whole number from 1 to 1024")
     return value
+
+
+def _amount(value: Any) -> float:
+    """A component's setting as it will read it. What is no number is left for the component to refuse."""
+    try:
+        return float(value)
+    except (TypeError, ValueError, OverflowError):
+        return 0
 
 
 CountOrAuto = Annotated[int | Literal["auto"], BeforeValidator(_number_or_auto)]
@@ -41,7 +50,9 @@ class Section(BaseModel):
             section: Any = cls
             *path, name = map(str, unknown[0])
             for step in path:
-                section = section.model_fields[step].annotation
+                if step in section.model_fields:  # and not the number of a list's member
+                    annotation = section.model_fields[step].annotation
+                    section = (get_args(annotation) or [annotation])[0]
             where = prefix + "".join(f"{step}." for step in path)
             raise InputError(f"unknown key '{where}{name}'. {suggest(name, section.model_fields, where)}") from error
 
@@ -52,10 +63,10 @@ class DataConfig(Section):
     model_config = ConfigDict(extra="allow")
 
     size: Annotated[int, Field(ge=8, le=512)]
-    batch_size: Annotated[int, Field(gt=0)]
+    batch_size: Annotated[int, Field(gt=0, lt=2**31)]
     val_share: Share | None
     fold: Annotated[int, Field(ge=0)] | None
-    folds: Annotated[int, Field(ge=2)]
+    folds: Annotated[int, Field(ge=2, le=100_000)]
     split_seed: Seed
     seen_by: str | None = None
     fingerprint: str | None = None
@@ -74,11 +85,15 @@ class DataConfig(Section):
             raise InputError(f"'data.fold' is {self.fold}, but {self.folds} folds are numbered 0 to {self.folds - 1}.")
         if self.fold is not None and self.val_share is not None:
             raise InputError("'data.fold' and 'data.val_share' each choose the validation set. Set only one.")
+        source = self.source
+        drawn = _amount(source.get("tracks", 30)) * _amount(source.get("frames", 4))
+        if source.get("_target_") == "tsr.data.sources.synthetic" and drawn > MAX_DRAWN:
+            raise InputError(f"'data.tracks' times 'data.frames' is {drawn:,.0f}, and the limit is {MAX_DRAWN:,}.")
         return self
 
 
 class TrainerConfig(Section):
-    max_epochs: Annotated[int, Field(gt=0)]
+    max_epochs: Annotated[int, Field(gt=0, le=1_000_000)]
     keep: Literal["best", "last"]
     label_smoothing: Share
     test: bool
@@ -93,6 +108,7 @@ class RunConfig(Section):
     seed: Seed
     scaling: Literal["symmetric", "unit", "standard", "log"]
     init_from: str | None
+    init_hash: str | None = None  # of the file that `init_from` names
     data: DataConfig
     model: Spec
     preprocessing: Spec
@@ -103,6 +119,13 @@ class RunConfig(Section):
     stop: Spec
     photos: Spec
     trainer: TrainerConfig
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        for key in ("known", "strangers", "backgrounds"):
+            if _amount(self.photos.get(key)) > MAX_GENERATED:
+                raise InputError(f"'photos.{key}' is {self.photos[key]}, and the limit is {MAX_GENERATED}.")
+        return self
 
     def changed(self, section: str, **values: Any) -> Self:
         return self.model_copy(update={section: getattr(self, section).model_copy(update=values)})
@@ -116,23 +139,19 @@ class RunConfig(Section):
 
     def to_yaml(self) -> str:
         header = "# Train this again with: tsr reproduce config.yaml\n"
-        return header + OmegaConf.to_yaml(literal({"format": FORMAT, **self.model_dump()}))
+        return header + OmegaConf.to_yaml(escaped({"format": FORMAT, **self.model_dump()}))
 
     @classmethod
     def from_yaml(cls, content: bytes, what: str) -> Self:
         """Read a saved config as plain data: no interpolation is resolved, and `hydra:` keys are dropped."""
         if len(content) > MAX_BYTES:
             raise InputError(f"{what} is larger than 1 MB, the limit for a config.")
-        try:
-            values = OmegaConf.to_container(OmegaConf.create(content.decode("utf-8-sig")), resolve=False)
-        except Exception as error:  # bad bytes, bad YAML and bad interpolations all raise their own kinds
-            raise InputError(f"{what} is not valid UTF-8 YAML: {one_line(error)}") from error
+        values = read_yaml(content, what)
         if not isinstance(values, dict) or "format" not in values:
             raise InputError(f"{what} is not a saved config, which has a 'format' key. Use a run's config.yaml.")
         require_format(version := values.pop("format"), FORMAT, what)
         values.pop("hydra", None)
-        values = migrate_config(values, version)
-        return cls.checked(OmegaConf.to_container(OmegaConf.create(literal(values, escaped=True)), resolve=True))
+        return cls.checked(unescaped(migrate_config(values, version)))
 
 
 def flatten(value: Any, key: str = "") -> Iterator[tuple[str, Any]]:
@@ -144,14 +163,3 @@ def flatten(value: Any, key: str = "") -> Iterator[tuple[str, Any]]:
             yield from flatten(item, f"{key}.{name}" if key else str(name))
     else:
         yield key, value
-
-
-def literal(value: Any, escaped: bool = False) -> Any:
-    """The same data, with every `${` escaped so that OmegaConf takes it for text. `escaped` ones stay as they are."""
-    if isinstance(value, dict):
-        return {key: literal(item, escaped) for key, item in value.items()}
-    if isinstance(value, list):
-        return [literal(item, escaped) for item in value]
-    if not isinstance(value, str):
-        return value
-    return re.sub(r"(\\*)\$\{", lambda m: m[0] if escaped and len(m[1]) % 2 else m[1] * 2 + r"\${", value)

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+UNRECORDED = "unrecorded"
+
 
 def migrate_config(values: Any, version: int) -> Any:
     """A config as plain data, in today's format. Whatever is malformed is left for the schema to refuse."""
@@ -10,4 +12,6 @@ def migrate_config(values: Any, version: int) -> Any:
         # Format 1 does not say which images were in which split, so only the rules of that time give them again.
         legacy = {"legacy": True} if data.get("fingerprint") else {}
         values = values | {"data": data | {"splits": None} | legacy}
+    if version < 2 and isinstance(values, dict) and values.get("init_from"):
+        values = values | {"init_hash": UNRECORDED}
     return values

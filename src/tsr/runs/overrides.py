@@ -16,7 +16,8 @@ from omegaconf.errors import OmegaConfBaseException
 
 from tsr.components import Kind, locate
 from tsr.errors import InputError, one_line
-from tsr.runs.config import GROUPS, flatten, literal
+from tsr.runs.config import GROUPS, flatten
+from tsr.runs.plain import literal
 
 # Their values are taken as typed: Hydra's grammar refuses much of what paths hold, and reads 00123 as a number.
 TEXT_KEYS = ("data.root", "data.labels", "init_from")

@@ -9,20 +9,23 @@ from collections.abc import Sequence
 from typing import Annotated, Any, Self
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import RangeSweep
+from hydra.core.override_parser.types import Quote, QuotedString, RangeSweep
 from omegaconf import OmegaConf
 from pydantic import Field
 
 from tsr.components import Count, Share
 from tsr.errors import InputError, require_format
+from tsr.limits import require_plain
 from tsr.runs.compose import ALL_GROUPS, SLURM, Composer, finish, resolved
 from tsr.runs.config import HARDWARE, CountOrAuto, RunConfig, Section, Seed, flatten
 from tsr.runs.migrations import migrate_config
 from tsr.runs.overrides import key_of, normalise, parse, value_of
+from tsr.runs.plain import escaped, literal, read_json, unescaped
 from tsr.tracking.record import setting_text
 
 FORMAT = 2
 MAX_TRIALS = 10_000
+MAX_BYTES, MAX_VALUES = 2**26, 400 * MAX_TRIALS
 
 
 class Trial(Section):
@@ -63,7 +66,7 @@ class Plan(Section):
 
     name: str
     is_sweep: bool
-    trials: list[Trial]
+    trials: Annotated[list[Trial], Field(min_length=1, max_length=MAX_TRIALS)]
     launcher: str
     launcher_settings: dict[str, Any]
     search: SearchSettings | None = None
@@ -86,11 +89,19 @@ class Plan(Section):
 
     @classmethod
     def from_json(cls, content: bytes) -> Self:
-        values = json.loads(content)
-        require_format(version := values.pop("format", None), FORMAT, "the sweep's plan")
-        for trial in values.get("trials", []):
-            trial["config"] = migrate_config(trial["config"], version)
-        return cls.checked(values)
+        what = "the sweep's plan"
+        if len(content) > MAX_BYTES:
+            raise InputError(f"{what} is larger than {MAX_BYTES // 2**20} MB, the limit.")
+        values = read_json(content, what, MAX_VALUES)
+        require_format(version := values.pop("format", None), FORMAT, what)
+        for trial in trials if isinstance(trials := values.get("trials"), list) else []:
+            if isinstance(trial, dict):
+                require_plain(trial, f"a trial in {what}")
+                trial["config"] = migrate_config(trial.get("config"), version)
+        plan = cls.checked(values)
+        if not plan.on_slurm:
+            _launcher_settings(plan.launcher, plan.launcher_settings)
+        return plan
 
 
 def make_plan(composer: Composer, arguments: Sequence[str], multirun: bool) -> Plan:
@@ -111,6 +122,7 @@ def make_plan(composer: Composer, arguments: Sequence[str], multirun: bool) -> P
         if not swept:
             raise InputError("a search needs -m and something to vary, such as 'optimizer.lr=interval(1e-4,1e-2)'.")
         grids = [{key: line for key, line in grid.items() if line not in space} for grid in grids]
+        space = [_without_resolvers(composer, line) for line in space]
     if launcher == SLURM and "hydra/launcher" in lines and not (multirun or swept):
         raise InputError("a launcher runs only sweeps. Add -m, also for a single trial.")
     settings = _launcher_settings(launcher, hydra["launcher"])
@@ -171,6 +183,27 @@ def _trials(composer: Composer, grid: dict[str, str], swept: list[str], linked: 
 def is_link(value: Any) -> bool:
     """Whether a value refers to other keys and calls no resolver."""
     return isinstance(value, str) and bool(re.fullmatch(r"[^$\\]*(\$\{[\w.]+\}[^$\\]*)+", value))
+
+
+def calls_resolver(value: Any) -> bool:
+    """Whether an override's value holds any interpolation but a link."""
+    if isinstance(value, dict | list):
+        return any(map(calls_resolver, value.values() if isinstance(value, dict) else value))
+    return not is_link(value) and escaped(unescaped(value)) != value
+
+
+def _without_resolvers(composer: Composer, line: str) -> str:
+    """Resolve such choices as ${oc.env:NAME} now: a search draws from its stored plan, which resolves nothing."""
+    if "${" not in line:
+        return line
+    choices = []
+    for choice in _values(composer, line):
+        text = choice.partition("=")[2]
+        if calls_resolver(value := value_of(choice)):
+            (value,) = literal(resolved(OmegaConf.create([value])))
+            text = QuotedString(value, Quote.single).with_quotes() if isinstance(value, str) else json.dumps(value)
+        choices.append(text)
+    return f"{line.partition('=')[0]}=choice({','.join(choices)})"
 
 
 def _values(composer: Composer, line: str) -> list[str]:

@@ -1,59 +1,174 @@
-"""The code, packages and hardware behind a run."""
+"""The code, packages and hardware behind a run, and whether it may go on under others.
+
+A run or sweep keeps the environment that it began with. Other code of the user's stops it, unless `tsr resume` was told
+to allow exactly that code. Another tsr or other packages are only recorded.
+"""
 
 import json
+import logging
 import platform
 import subprocess
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from functools import cache
-from importlib.metadata import version
+from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
-from typing import Any
+
+from pydantic import Field
 
 import tsr
-from tsr.components import trusted_folders
+from tsr.components import Kind, locate, trusted_folders
+from tsr.errors import InputError, require_format
 from tsr.files import fingerprint_code
-from tsr.runs.artifacts import CONFIG, ENVIRONMENT
-from tsr.runs.config import RunConfig
+from tsr.imports import hash_files, needed_files
+from tsr.runs.artifacts import ALLOWED_CODE, CONFIG, ENVIRONMENT
+from tsr.runs.config import RunConfig, Section, flatten
+from tsr.runs.finetune import find_source
+from tsr.runs.plain import read_json
+from tsr.tracking.client import store_call, to_record
+from tsr.tracking.record import Tag
 from tsr.tracking.run import Run
 from tsr.training.hardware import describe_hardware
 
-FORMAT = 1
+log = logging.getLogger(__name__)
+FORMAT = 2
 PACKAGES = (
-    "torch", "pytorch-lightning", "numpy", "albumentations", "opencv-python-headless", "pillow",
-    "hydra-core", "omegaconf", "mlflow",
+    "torch", "pytorch-lightning", "numpy", "scipy", "numba", "llvmlite", "albumentations", "albucore", "simsimd",
+    "stringzilla", "opencv-python-headless", "pillow", "pillow-heif", "optuna", "hydra-core", "omegaconf", "mlflow",
 )  # fmt: skip
+MAX_VALUES = 200_000
+USERS_OWN = Kind("the user's code", packages=())
+Hashes = dict[str, str]  # of source files, by their names as they are imported
+
+
+class Environment(Section):
+    """Format 1 has no `user_code`: its fingerprint mixes that with tsr's. Then the first resume supplies it."""
+
+    code: dict[str, str] = Field(default_factory=dict)
+    user_code: Hashes | None = None
+    user_code_from_start: bool = False
+    versions: dict[str, str] = Field(default_factory=dict)
+    hardware: dict[str, str] = Field(default_factory=dict)
+
+    def save(self, run: Run, name: str = ENVIRONMENT) -> None:
+        run.save(name, json.dumps({"format": FORMAT, **self.model_dump()}, indent=2))
+
+    @classmethod
+    def of(cls, run: Run, name: str = ENVIRONMENT) -> "Environment | None":
+        if not run.has(name):
+            return None
+        what = f"{name} of {run.record.short_id}"
+        values = read_json(run.read(name), what, MAX_VALUES)
+        require_format(values.pop("format", None), FORMAT, what)
+        return cls.checked(values, f"{name}: ")
+
+
+def environment(configs: Iterable[RunConfig]) -> Environment:
+    """This process's, without the hardware."""
+    return Environment(code=code(), user_code=user_code(configs), user_code_from_start=True, versions=versions())
 
 
 def record_setting(run: Run, config: RunConfig) -> None:
-    """A resumed run keeps the params and environment that it began with."""
+    """Called by the process that trains, since only it knows which code it has imported."""
+    find_source(config)
+    now, family = environment([config]), [run, *parent_of(run)]
+    began = records_of(family)
+    if changed := changed_files(now, began):
+        allowed = records_of(family, ALLOWED_CODE)
+        if all(changed_files(now, [permit]) for permit in allowed):
+            raise refusal(changed, run)
+        run.log(tags={Tag.CODE_CHANGED: ", ".join(changed)[:2000]})
+    record_upgrade(run, began, now)
     if not run.has(ENVIRONMENT):
+        hardware = describe_hardware(config.trainer.device)
         run.save(CONFIG, config.to_yaml())
-        run.log_once(params=config.params(), tags=environment_tags(config.trainer.device))
-        run.save(ENVIRONMENT, json.dumps(environment(config.trainer.device), indent=2))
+        run.log_once(params=config.params(), tags=_tags(hardware))
+        now.model_copy(update={"hardware": hardware}).save(run)
 
 
-def environment(device: str) -> dict[str, Any]:
-    return {"format": FORMAT, "code": code(), "versions": versions(), "hardware": describe_hardware(device)}
+def record_sweep(parent: Run, configs: Iterable[RunConfig]) -> None:
+    """What its trials are held to, however late they start."""
+    environment(configs).save(parent)
 
 
-def environment_tags(device: str) -> dict[str, Any]:
+def records_of(runs: Iterable[Run], name: str = ENVIRONMENT) -> list[Environment]:
+    return [found for run in runs if (found := Environment.of(run, name))]
+
+
+@store_call()
+def parent_of(run: Run) -> list[Run]:
+    parent = run.record.tags.get(Tag.PARENT)
+    return [Run(run.client, to_record(run.client.get_run(parent)))] if parent else []
+
+
+def changed_files(now: Environment, before: Sequence[Environment]) -> list[str]:
+    """The files in use now that any of these had otherwise. A sweep's record also holds those of its other trials."""
+    records = [earlier.user_code for earlier in before if earlier.user_code is not None]
+    return [name for name, digest in (now.user_code or {}).items() if any(r.get(name) != digest for r in records)]
+
+
+def refusal(changed: Sequence[str], run: Run) -> InputError:
+    names = ", ".join(changed[:10]) + (f" and {len(changed) - 10} more" if len(changed) > 10 else "")
+    return InputError(
+        f"your code has changed since this was started: {names}. Restore it, or start anew. "
+        f"To go on and mix the two: tsr resume {run.record.short_id} --allow-changed-code"
+    )
+
+
+def record_upgrade(run: Run, began: Sequence[Environment], now: Environment) -> None:
+    """Add to the run's tag, which so tells of every upgrade in its life."""
+    notes = [change for earlier in began for change in _upgrades(earlier, now)]
+    if now.user_code and not all(earlier.user_code_from_start for earlier in began):
+        notes.append("whether the user's code had changed by then could not be checked")
+    known = list(filter(None, run.record.tags.get(Tag.UPGRADED, "").split("; ")))
+    if new := [note for note in dict.fromkeys(notes) if note not in known]:
+        log.warning("going on after an upgrade: %s.", "; ".join(new))
+        run.log(tags={Tag.UPGRADED: "; ".join(known + new)[-4000:]})
+
+
+def _upgrades(before: Environment, now: Environment) -> list[str]:
+    moved = {name: old for name, old in before.versions.items() if now.versions.get(name, old) != old}
+    notes = [f"{name} {old} to {now.versions[name]}" for name, old in moved.items()]
+    if "tsr" not in moved and (old := before.code.get("fingerprint")) not in (None, now.code["fingerprint"]):
+        notes.append(f"tsr's code {old} to {now.code['fingerprint']}")
+    return notes
+
+
+def user_code(configs: Iterable[RunConfig]) -> Hashes:
+    """The user's files that these configs need, as this process has imported them."""
+    if not trusted_folders:
+        return {}
+    targets = {str(value) for c in configs for key, value in flatten(c.model_dump()) if key.endswith("._target_")}
+    modules = []
+    for target in sorted(targets):
+        with suppress(InputError):  # it is not the user's, or building it will name the mistake
+            locate({"_target_": target}, USERS_OWN, target)  # imports it, which may add to the search path
+            modules.append(target.rpartition(".")[0])
+    return hash_files(needed_files(modules, trusted_folders))
+
+
+def _tags(hardware: Mapping[str, str]) -> dict[str, str]:
     git = {f"mlflow.source.git.{key}": code()[key] for key in ("commit", "dirty") if key in code()}
     return (
         git
         | {f"version.{name}": value for name, value in versions().items()}
-        | {f"hardware.{name}": value for name, value in describe_hardware(device).items()}
+        | {f"hardware.{name}": value for name, value in hardware.items()}
     )
 
 
 @cache
 def versions() -> dict[str, str]:
-    found = {name: version(name) for name in PACKAGES}
-    return {"python": platform.python_version(), "tsr": tsr.__version__, **found}
+    found = {"python": platform.python_version(), "tsr": tsr.__version__}
+    for name in PACKAGES:
+        with suppress(PackageNotFoundError):  # conda names some of them otherwise
+            found[name] = version(name)
+    return found
 
 
 @cache
 def code() -> dict[str, str]:
-    """A hash of tsr's and the user's source, and the working directory's commit, if it has one."""
-    described = {"fingerprint": fingerprint_code(Path(tsr.__file__).parent, *trusted_folders)}
+    """A hash of tsr's source, and the working directory's commit, if it has one."""
+    described = {"fingerprint": fingerprint_code(Path(tsr.__file__).parent)}
     if commit := _git("rev-parse", "--verify", "HEAD"):
         described |= {"commit": commit, "dirty": str(bool(_git("status", "--porcelain"))).lower()}
     return described

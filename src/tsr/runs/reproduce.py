@@ -1,19 +1,21 @@
 """Training a saved config again, and saying whether the result is the same."""
 
-import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from tsr.errors import InputError, require_format
+from tsr.errors import InputError
 from tsr.inference.classifier import Classifier
-from tsr.runs import provenance
-from tsr.runs.artifacts import CONFIG, ENVIRONMENT, MODEL
+from tsr.runs.artifacts import CONFIG, MODEL
 from tsr.runs.compose import Composer
 from tsr.runs.config import HARDWARE, MAX_BYTES, RunConfig
 from tsr.runs.datasets import DataChangedError, find_data
+from tsr.runs.finetune import SourceChangedError, find_source
+from tsr.runs.migrations import UNRECORDED
 from tsr.runs.overrides import key_of
 from tsr.runs.preflight import fit_to_machine, preflight
+from tsr.runs.provenance import Environment, changed_files
+from tsr.runs.saved import try_saved
 from tsr.runs.train import train_new
 from tsr.tracking.record import FINISHED, SCORES, TRAINING, RunRecord, Tag
 from tsr.tracking.run import Run
@@ -33,8 +35,16 @@ class Reproduction:
 def reproduce(reference: str, overrides: Sequence[str], composer: Composer, command: str) -> Reproduction:
     source, saved = _read_source(reference)
     compare = source is not None and not overrides
+    config = fit_to_machine(saved)
     try:
-        config = with_overrides(fit_to_machine(saved), overrides, composer)
+        config = config if "init_from" in map(key_of, overrides) else find_source(config)
+    except SourceChangedError as error:
+        if not compare:
+            raise InputError(f"{error} To start from the new one, add init_from={saved.init_from}.") from error
+        config = error.config
+    try_saved([composer.config(overrides, config)])
+    try:
+        config = with_overrides(config, overrides, composer)
     except DataChangedError as error:
         if not compare:
             raise InputError(f"{error} To train on this data anyway, add data.fingerprint=null.") from error
@@ -85,14 +95,25 @@ def _differing_results(source: Run, run: Run) -> list[str]:
 
 
 def _causes(source: Run, saved: RunConfig, run: Run, config: RunConfig) -> list[str]:
-    before, after = (json.loads(r.read(ENVIRONMENT)) for r in (source, run))
-    require_format(before.get("format"), provenance.FORMAT, ENVIRONMENT)
-    for described, used in ((before, saved), (after, config)):
-        described["data"] = {"fingerprint": used.data.fingerprint}
-        described["hardware"] |= {key: getattr(used.trainer, key) for key in HARDWARE}
-    changes = {topic: _changes(before[topic], after[topic]) for topic in ("data", "code", "versions", "hardware")}
+    before, after = (Environment.of(r) or Environment() for r in (source, run))
+    old, new = (e.hardware | c.trainer.model_dump(include=set(HARDWARE)) for e, c in ((before, saved), (after, config)))
+    replaced = saved.init_hash not in (None, UNRECORDED, config.init_hash)
+    changes = {
+        "data": _changes({"fingerprint": saved.data.fingerprint}, {"fingerprint": config.data.fingerprint}),
+        "init_from": [f"{config.init_from} has been replaced"] if replaced else [],
+        "code": _code_changes(before, after),
+        "versions": _changes(before.versions, after.versions),
+        "hardware": _changes(old, new),
+    }
     causes = [f"{topic}: {'; '.join(found)}" for topic, found in changes.items() if found]
     return causes or ["Data, code, versions and hardware are the same, so a component does not repeat itself."]
+
+
+def _code_changes(before: Environment, after: Environment) -> list[str]:
+    ours = ["tsr's code differs"] if before.code.get("fingerprint") != after.code["fingerprint"] else []
+    theirs = [f"your code differs in {', '.join(files)}"] if (files := changed_files(after, [before])) else []
+    unknown = ["yours may differ too"] if after.user_code and not before.user_code_from_start else []
+    return [*theirs, *ours, *unknown, *_changes(before.code, after.code)]
 
 
 def _changes(before: dict, after: dict) -> list[str]:

@@ -1,26 +1,32 @@
 """Drawing trials with Optuna. The store is the only record: a resumed search tells Optuna its trials again."""
 
+import itertools
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import optuna
 from hydra.core.override_parser.types import RangeSweep
-from omegaconf import OmegaConf
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 from optuna.trial import TrialState, create_trial
 
 from tsr.errors import InputError
 from tsr.runs.compose import finish
-from tsr.runs.config import literal
+from tsr.runs.config import RunConfig, flatten
+from tsr.runs.finetune import find_source
 from tsr.runs.overrides import apply, key_of, parse, value_of
-from tsr.runs.plan import Plan, SearchSettings, Trial, is_link
+from tsr.runs.plain import literal
+from tsr.runs.plan import MAX_TRIALS, Plan, SearchSettings, Trial, calls_resolver, is_link
 from tsr.tracking.record import FINISHED, PRUNED
 from tsr.tracking.run import Run
 
 optuna.logging.set_verbosity(optuna.logging.ERROR)
 VARIANT = "variant"
+MAX_REFERENCES = 200
 
 
 @dataclass(frozen=True)
@@ -60,14 +66,13 @@ class Search:
         return self.asked[number].params
 
     def trial(self, drawn: dict[str, Any]) -> Trial:
+        if drawn.keys() != self.space.keys() or drawn[VARIANT] not in range(len(self.plan.trials)):
+            raise InputError("a trial's drawn values are not those of its search, so the store is damaged.")
         variant = self.plan.trials[drawn[VARIANT]]
         lines = [f"{key}={value}" for key, value in drawn.items() if key != VARIANT]
-        tree = OmegaConf.create(literal(variant.config.model_dump()))
-        for key, link in variant.links.items():
-            if is_link(link) and not key.startswith("hydra"):
-                OmegaConf.update(tree, key, link)
-        apply(tree, lines)
-        config = finish(tree).changed("trainer", test=False)
+        config = finish(_with_drawn(variant, lines)).changed("trainer", test=False)
+        if "init_from" in drawn:
+            config = find_source(config.model_copy(update={"init_hash": None}))
         if config.data.val_share == 0:
             raise InputError("a search maximises validation accuracy, and data.val_share=0 leaves none.")
         swept = variant.swept | {key_of(line): value_of(line) for line in lines}
@@ -92,6 +97,45 @@ class Search:
             self.curves.append(list(curve.values()))
 
 
+def possible_configs(plan: Plan) -> list[RunConfig]:
+    """Those of a grid. For a search, enough of them to name every component that it may draw."""
+    corners = Search(plan, plan.search).corners() if plan.search and "_target_" in "".join(plan.space) else []
+    return [trial.config for trial in [*plan.trials, *corners]]
+
+
+def _with_drawn(variant: Trial, lines: list[str]) -> DictConfig:
+    """Links and drawn values may come from the store, so they can repeat the config's own values and nothing else."""
+    tree = OmegaConf.create(literal(variant.config.model_dump()))
+    for key, link in variant.links.items():
+        if is_link(link) and not key.startswith("hydra"):
+            try:
+                OmegaConf.update(tree, key, link)
+            except (OmegaConfBaseException, LookupError, ValueError, TypeError) as error:
+                raise InputError(f"the search links {key!r}, which its config does not have.") from error
+    _limit_references(tree)
+    for line in lines:
+        if calls_resolver(value_of(line)):
+            raise InputError(f"the search holds '{line}', and tsr resolves nothing that was stored. Start it anew.")
+        apply(tree, [line])
+        if "${" in line:
+            _limit_references(tree)
+    return tree
+
+
+def _limit_references(tree: DictConfig) -> None:
+    """Links to links multiply. Follow them as resolving would, and count."""
+    references: list[tuple[list[str], list[str]]] = []
+    for key, value in flatten(OmegaConf.to_container(tree)):
+        path = re.findall(r"[^.]+", key)
+        for dots, target in re.findall(r"\$\{(\.*)([\w.]+)\}", str(value)):
+            references.append((path, (path[: -len(dots)] if dots else []) + target.split(".")))
+    waiting = [target for _, target in references]
+    for target in waiting:
+        if len(waiting) > MAX_REFERENCES:
+            raise InputError(f"the search's interpolations take more than {MAX_REFERENCES} steps, the limit.")
+        waiting += [further for path, further in references if path[: len(target)] == target[: len(path)]]
+
+
 def _distribution(line: str) -> BaseDistribution:
     override = parse(line)
     sweep: Any = override.value()
@@ -102,7 +146,13 @@ def _distribution(line: str) -> BaseDistribution:
             return FloatDistribution(sweep.start, sweep.end, log="log" in sweep.tags)
         if isinstance(sweep, RangeSweep) and isinstance(steps := sweep.range(), range):
             return IntDistribution(min(steps[0], steps[-1]), max(steps[0], steps[-1]), step=abs(steps.step))
-        return CategoricalDistribution(list(override.sweep_string_iterator()))
+        if isinstance(sweep, RangeSweep):
+            sweep.shuffle = False  # which would list all of it first
+        if not override.is_sweep_override():
+            raise ValueError("it has only one value.")
+        if len(choices := list(itertools.islice(override.sweep_string_iterator(), MAX_TRIALS + 1))) > MAX_TRIALS:
+            raise ValueError(f"it has more than {MAX_TRIALS:,} values. Use interval().")
+        return CategoricalDistribution(choices)
     except (ValueError, IndexError) as error:
         raise InputError(f"cannot search '{line}': {error}") from error
 

@@ -21,6 +21,7 @@ from tsr.progress import Bar
 from tsr.runs.artifacts import CONFIG, ENVIRONMENT
 from tsr.runs.config import RunConfig
 from tsr.runs.datasets import find_data
+from tsr.runs.finetune import find_source
 from tsr.runs.launcher import Hopeless
 from tsr.runs.plan import Trial
 from tsr.runs.preflight import choose_hardware, fit_to_machine
@@ -66,7 +67,7 @@ class TrialJob(Checkpointable):
         """The config for this node. A run that has begun keeps the choices that it began with."""
         for folder in self.folders:
             trust(folder)
-        config = self.trial.config
+        config = find_source(self.trial.config)
         if run.has(ENVIRONMENT):
             began = RunConfig.from_yaml(run.read(CONFIG), CONFIG)
             config = fit_to_machine(config.model_copy(update={"trainer": began.trainer}))
