@@ -77,7 +77,7 @@ def _try_model(parts: Parts) -> int:
 def _try_epoch(config: RunConfig, parts: Parts) -> None:
     """The module's own hooks, in Lightning's order, on one small batch."""
     stage, stop = parts.recipe.stage, parts.recipe.stop
-    images, labels = parts.made_up_batch(math.ceil(2 / stage.share) if stage and stage.share else 2)
+    images, labels = parts.made_up_batch(math.ceil(2 / max(stage.share, 0.01)) if stage else 2)  # for two scenes
     module = SignModule(parts.classifier, replace(parts.recipe, batch_size=len(images)), STEPS)
     prepared = images[..., : parts.classifier.shape[2]]
     assert isinstance(module.augment, BatchTransforms)
