@@ -39,5 +39,7 @@ def test_a_store_of_another_mlflow_comes_with_the_command_to_run(trained):
     assert trained.refuses("runs").endswith("pip install --upgrade mlflow")
     migrations = ScriptDirectory.from_config(utils._get_alembic_config(""))
     execute(trained, "UPDATE alembic_version SET version_num = ?", [[migrations.get_revision("head").down_revision]])
+    with closing(sqlite3.connect(trained.folder / "mlruns/mlflow.db")) as connection:
+        connection.execute("DROP TABLE inputs")  # for want of a table, MLflow would start to migrate
     command = shlex.split(trained.refuses("runs").partition("then run: ")[2])
     assert command == ["mlflow", "db", "upgrade", f"sqlite:///{trained.folder}/mlruns/mlflow.db"]

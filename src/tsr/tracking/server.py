@@ -15,6 +15,7 @@ from tsr.errors import InputError
 from tsr.extras import require_extra
 from tsr.tracking.client import without_passwords
 
+DATABASES = ("postgresql", "mysql", "mssql")
 EXAMPLES = "Write it like http://HOST:5000, or sqlite:///PATH/mlflow.db."
 REFUSES_TLS = "refuses the TLS connection. If it wants a client certificate, check MLFLOW_TRACKING_CLIENT_CERT_PATH."
 PROBE = "/api/2.0/mlflow/experiments/search?max_results=1"
@@ -36,7 +37,7 @@ def require_answer(uri: str) -> None:
     if uri.startswith(("http://", "https://")):
         fault = _server_fault(uri)
     else:
-        fault = _database_fault(uri) if uri.startswith(("postgresql", "mysql", "mssql")) else ""
+        fault = _database_fault(uri) if uri.startswith(DATABASES) else ""
     if fault:
         raise bad_uri(uri, fault)
 

@@ -23,8 +23,8 @@ from tsr.tracking.local import HOME_TAG, create_database, follow_move, local_dat
 from tsr.tracking.owner import describe_owner, is_alive, this_process
 from tsr.tracking.record import FAILED, FINISHED, FORMAT, KILLED, RUNNING, SWEEP, TRAINING, RunRecord, Tag
 from tsr.tracking.run import Run
-from tsr.tracking.schema import explaining_schema
-from tsr.tracking.server import address, require_answer
+from tsr.tracking.schema import require_schema
+from tsr.tracking.server import DATABASES, address, require_answer
 
 log = logging.getLogger(__name__)
 OPEN = " AND ".join(f"attributes.status != '{status}'" for status in (FINISHED, FAILED, KILLED))
@@ -51,11 +51,13 @@ class Store:
         self.uri = sqlite_uri(self.database) if self.database else address(str(uri))
         self.name = str(self.database or without_passwords(self.uri))
         self.writable = True
+        if probe and self.uri not in _opened:
+            require_answer(self.uri)
+            if self.database.is_file() if self.database else self.uri.startswith(DATABASES):
+                require_schema(self.uri)
         if self.database:
             self._prepare(self.database, create)
-        elif probe and self.uri not in _opened:
-            require_answer(self.uri)
-        with store_call(), explaining_schema(self.uri):
+        with store_call():
             self.client = repeating(MlflowClient(self.uri))
         _opened.add(self.uri)
 
@@ -68,7 +70,7 @@ class Store:
         if create:
             self._require_writable()
         if self.writable:
-            with self.lock(), store_call(), explaining_schema(self.uri):
+            with self.lock(), store_call():
                 if not database.exists():
                     create_database(database)
                 follow_move(database)
