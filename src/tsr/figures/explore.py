@@ -6,6 +6,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from tsr.analysis.dataset import brightness_and_contrast, crossing_duplicates, first_of_each_class
+from tsr.data.checks import describe, doubts, faults
 from tsr.data.signset import UNKNOWN_TRACK, SignSet, Splits
 from tsr.figures.galleries import captioned, labelled_rows
 from tsr.figures.page import Page
@@ -21,9 +22,11 @@ def explore_page(
     sets, names = splits.present(), splits.train.class_names
     page = Page(title)
     page.heading("Splits")
-    page.text(
-        " ".join([f"{len(names)} classes. Fingerprint {splits.fingerprint}.", *(f"Note: {n}" for n in splits.notes)])
-    )
+    page.code("\n".join([*describe(splits), f"fingerprint: {splits.fingerprint}"]))
+    for fault in faults(splits):
+        page.text(f"tsr train refuses this data: {fault}")
+    for note in (*splits.notes, *doubts(splits)):
+        page.text(f"Note: {note}")
     page.table([_sizes(name, signs) for name, signs in sets.items()])
     page.picture("brightness_contrast", "Histograms of brightness and contrast", _light(sets))
     page.heading("Classes")
