@@ -17,7 +17,6 @@ from tsr.runs.compose import Composer
 from tsr.runs.config import GROUPS, RunConfig
 from tsr.runs.plan import make_plan
 from tsr.runs.preflight import preflight, try_components
-from tsr.runs.rehearsal import try_on_data
 from tsr.runs.search import Search
 
 
@@ -178,8 +177,7 @@ def test_a_component_that_fails_is_named_before_a_run_exists(composer, override,
     monkeypatch.setattr(components, "trusted_folders", [tmp_path])
     monkeypatch.delitem(sys.modules, "faulty", raising=False)
     with pytest.raises(InputError) as caught:
-        (config,) = preflight([composer.config([*TINY, "trainer.max_epochs=5", *override.split()])])
-        try_on_data(config)
+        preflight([composer.config([*TINY, "trainer.max_epochs=5", *override.split()])])
     assert str(caught.value).startswith(message)
 
 

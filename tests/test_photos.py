@@ -158,6 +158,15 @@ def test_a_known_sign_that_is_answered_unknown_is_not_counted_as_right(model):
     }
 
 
+def test_evaluate_counts_an_unknown_photo_as_a_mistake(empty, model):
+    (empty.folder / "photos").mkdir()
+    street(limit("40")).save(empty.folder / "photos/forty.png")
+    first = model.predict(empty.folder / "photos/forty.png").top[0].class_id
+    empty.write("photos/labels.csv", f"file,class_id\nforty.png,{first}\n")
+    scores = json.loads(empty.tsr("evaluate", "data=folder", "data.root=photos", "--json").out)
+    assert scores["photos"]["first_choice_right"] == 1 and scores["accuracy"] == 0
+
+
 def test_python_takes_paths_images_and_arrays_alike(model, tmp_path):
     photo = street(draw_sign(17))
     photo.save(tmp_path / "a.png")

@@ -6,6 +6,7 @@ import torch
 from cli import TINY
 from pytorch_lightning import Callback
 
+import tsr
 from tsr.errors import InputError
 from tsr.inference.classifier import Classifier
 from tsr.runs import explore, preflight
@@ -103,6 +104,24 @@ def test_batch_transforms_change_light_and_not_hue_under_hsv():
     for pixels in (parts.recipe.augment(to_pixels(bundle)), to_pixels(torch.from_numpy(shown))):
         hue, _, value = pixels.unbind(1)
         assert (hue == 120).all() and value.std() > 15
+
+
+def test_scoring_is_fp32_whatever_training_or_the_caller_use(train, request):
+    switch, seen = torch.backends.mkldnn.conv, {True: set(), False: set()}  # the CPU's counterpart of cuDNN's TF32
+    request.addfinalizer(lambda: setattr(switch, "fp32_precision", "none"))
+    switch.fp32_precision = "bf16"
+    shipped = tsr.load()
+
+    def note(layer, inputs, output):
+        if isinstance(layer, torch.nn.Conv2d) and output.numel() and output.is_cpu:  # not while it is measured
+            seen[layer.training].add((switch.fp32_precision, output.dtype))
+
+    with torch.nn.modules.module.register_module_forward_hook(note):
+        module, _, data = train(f"{SMALL_SIGNNET} data.size=16 trainer.precision=bf16 trainer.max_epochs=1")
+        with torch.autocast("cpu"):
+            module.classifier.score(data.val)
+            shipped.predict(data.val.images[0])
+    assert seen == {True: {("bf16", torch.bfloat16)}, False: {("ieee", torch.float32)}}
 
 
 def test_each_seed_gives_its_own_weights_and_zero_is_a_seed(train):

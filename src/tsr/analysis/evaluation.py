@@ -27,10 +27,12 @@ class Evaluation:
     images: np.ndarray
     training_counts: np.ndarray | None
     robustness: list[Robustness]
+    unknown: np.ndarray | None = None  # for photos: those answered so, which are mistakes whatever their first choice
 
     @property
     def accuracy(self) -> Estimate:
-        return proportion(int(self.predictions.correct.sum()), len(self.predictions))
+        right = self.predictions.correct if self.unknown is None else self.predictions.correct & ~self.unknown
+        return proportion(int(right.sum()), len(self.predictions))
 
     @property
     def top5(self) -> float:

@@ -40,6 +40,8 @@ def print_sweep(sweep: RunRecord, trials: list[RunRecord]) -> int:
     print_runs(trials)
     if sweep.status not in (FINISHED, DELETED):
         print(f"\n{sweep.cause}. To try them again: tsr resume {sweep.short_id}")
-    if best.status == FINISHED and "val_acc" in best.metrics:
+    if len({trial.tags[Tag.VALIDATION] for trial in trials if Tag.VALIDATION in trial.tags}) > 1:
+        print(f"\nThe trials were validated on different images, so none is the best. See: tsr report {sweep.short_id}")
+    elif best.status == FINISHED and "val_acc" in best.metrics:
         print(f"\nThe best by validation is {best.short_id}:\n{best.tags[Tag.COMMAND]}")
     return 0 if sweep.status == FINISHED else 1

@@ -21,6 +21,7 @@ from tsr.inference.finding import LONGEST
 from tsr.inference.model_file import FORMAT, USUAL_MARGIN, Blueprint, Header, read_header
 from tsr.inference.predictions import Predictions
 from tsr.models.finder import Finder
+from tsr.models.precision import full_precision
 from tsr.models.summary import Layer, summarise
 from tsr.transforms.pipeline import Preprocessing
 from tsr.transforms.scaling import scale, to_pixels
@@ -77,7 +78,8 @@ class Classifier(nn.Module):
         device = next(self.parameters()).device
         count = CPU_BATCH if device.type == "cpu" else GPU_BATCH
         batches = prepared.split(min(count, BATCH_VALUES // self.extent.widest) if self.origin else count)
-        logits = torch.cat([self(to_pixels(batch.to(device)), with_unknown) for batch in batches])
+        with full_precision(device.type):
+            logits = torch.cat([self(to_pixels(batch.to(device)), with_unknown) for batch in batches])
         if self.origin and not (logits / self.temperature).isfinite().all():
             raise InputError(f"{self.origin} is damaged: its answers are not finite.")
         return logits

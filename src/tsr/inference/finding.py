@@ -10,6 +10,7 @@ from PIL import Image
 from tsr.data.images import Box
 from tsr.errors import InputError
 from tsr.models.finder import CELL, Finder
+from tsr.models.precision import full_precision
 from tsr.transforms.scaling import to_pixels
 
 MOST, LONGEST = 4, 8  # candidates, and sides of the finder's square: a longer photo is squeezed
@@ -53,7 +54,9 @@ def look_closer(finder: Finder, image: Image.Image, box: Box) -> Box:
 @torch.no_grad()
 def _look(finder: Finder, image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each cell's score, and its box as shares of the image's sides."""
-    logits, boxes = finder(to_pixels(torch.from_numpy(image)[None].to(next(finder.parameters()).device)))
+    device = next(finder.parameters()).device
+    with full_precision(device.type):
+        logits, boxes = finder(to_pixels(torch.from_numpy(image)[None].to(device)))
     if not (logits.isfinite().all() and boxes.isfinite().all()):
         raise InputError("the model is damaged: its finder's answers are not finite.")
     return logits[0].sigmoid().cpu().numpy().astype(float), boxes[0].cpu().numpy() / (2 * image.shape[1::-1])

@@ -117,9 +117,9 @@ def evaluate(
     if len(signs := signs[signs.labels >= 0]):
         predictions = classifier.score(preprocessed(signs, classifier.preprocessing))
         predictions = replace(predictions, class_names=signs.class_names)
-        evaluation = Evaluation(
-            predictions, signs.images, _class_counts(run, len(signs.class_names)), robustness(classifier, signs)
-        )
+        counts = _class_counts(run, len(signs.class_names))
+        unknown = np.array([r.recognition.unknown for r in photos.results if r.truth >= 0]) if photos else None
+        evaluation = Evaluation(predictions, signs.images, counts, robustness(classifier, signs), unknown)
     elif not photos:
         raise InputError("every image is labelled -1, outside the model's classes, so none can be scored.")
     source = Path(config.data.root).stem if config.data.root else str(config.choices.get("data"))

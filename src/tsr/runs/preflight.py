@@ -9,7 +9,7 @@ from tsr.errors import InputError
 from tsr.processes import usable_cores
 from tsr.runs.config import DataConfig, RunConfig
 from tsr.runs.datasets import find_data, load_splits
-from tsr.runs.rehearsal import try_components
+from tsr.runs.rehearsal import try_components, try_on_data
 from tsr.training.hardware import BF16_WORTHWHILE, gpu_count, has_bf16
 
 log = logging.getLogger(__name__)
@@ -25,7 +25,10 @@ def check(configs: Sequence[RunConfig]) -> list[RunConfig]:
     """The configs, with the fingerprint of their data."""
     for config in configs:
         try_components(config)
-    return _with_data(configs, _check_data)
+    configs = _with_data(configs, _check_data)
+    for config in configs:
+        try_on_data(config)
+    return configs
 
 
 def refind_data(configs: Sequence[RunConfig]) -> list[RunConfig]:
