@@ -78,8 +78,8 @@ def test_roboflows_one_hot_classes(tmp_path):
 
 
 def test_one_hot_rows_with_several_labels_or_none_are_all_named(tmp_path):
-    write(tmp_path, "0.png 1.png 2.png 3.png", _classes=ONE_HOT + "2.png, 1, 0, 1\n3.png, 0, 1, 0\n")
-    with pytest.raises(InputError, match=r"2.png \(line 4\) has sign and yield, 3.png \(line 5\) has none"):
+    write(tmp_path, "0.png 1.png 2.png 3.png", _classes=ONE_HOT + "2.png, 1, 0, 1\n3.png, 0, 1, 0\n4.png, 1, 0, n/a")
+    with pytest.raises(InputError, match=r"2.png \(line 4\) has sign and yield, 3.png .* none, 4.png .* 'n/a' under y"):
         sources.folder(tmp_path)
 
 

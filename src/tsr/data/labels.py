@@ -27,7 +27,6 @@ COLUMNS = {
 }
 # Beside these, Label Studio has a column for the image, and one that the project's author names for the label.
 LABEL_STUDIO = {"annotationid", "annotator", "createdat", "updatedat", "leadtime", "id", "agreement"}
-TICKS = {"0": False, "1": True, "0.0": False, "1.0": True, "0,00": False, "1,00": True, "false": False, "true": True}
 
 
 class Row(NamedTuple):
@@ -117,12 +116,23 @@ def _column_of_splits(sheet: Sheet, columns: Mapping[str, int]) -> int | None:
 
 def _one_hot_columns(sheet: Sheet, columns: Mapping[str, int], others: list[int]) -> list[int]:
     """The columns of the classes, if each class has one. A class may have a heading's name, such as `sign`."""
+    lines = [cells for _, cells in sheet.lines if not cells[0].startswith("#")]
     indices = sorted([*others, *([columns["label"]] if "label" in columns else [])])
-    values = [[cells[i].lower() or "0" for i in indices] for _, cells in sheet.lines if not cells[0].startswith("#")]
-    if len(indices) < 2 or not values or not all(value in TICKS for row in values for value in row):
+    ticks = {index: [_tick(cells[index]) for cells in lines] for index in indices}
+    classes = [index for index in indices if 2 * ticks[index].count(None) < len(lines)]
+    if len(classes) < 2 or columns.get("label", classes[0]) not in classes:
         return []
     certain = "label" not in columns or sheet.file.basename == "_classes.csv"
-    return indices if certain or all(sum(TICKS[value] for value in row) == 1 for row in values) else []
+    rows = zip(*(ticks[index] for index in classes), strict=True)
+    return classes if certain or all(row.count(True) == 1 == len(row) - row.count(False) for row in rows) else []
+
+
+def _tick(cell: str) -> bool | None:
+    """Whether a cell says 1 or 0, in any way that a spreadsheet may write them."""
+    try:
+        return {0.0: False, 1.0: True}.get(float(cell.replace(",", ".") or 0))
+    except ValueError:
+        return {"false": False, "true": True}.get(cell.lower())
 
 
 def _one_hot_rows(sheet: Sheet, columns: Mapping[str, int], classes: list[int]) -> list[Row]:
@@ -131,11 +141,12 @@ def _one_hot_rows(sheet: Sheet, columns: Mapping[str, int], classes: list[int]) 
     classes = [index for index in classes if not re.fullmatch("unlabell?ed", plain(sheet.header[index]))]
     lines, wrong = [], []
     for line, cells in sheet.lines:
-        ticked = [sheet.header[index] for index in classes if TICKS.get(cells[index].lower())]
-        if len(ticked) == 1:
+        ticked = [sheet.header[index] for index in classes if _tick(cells[index])]
+        odd = [f"{cells[index]!r} under {sheet.header[index]}" for index in classes if _tick(cells[index]) is None]
+        if len(ticked) == 1 and not odd:
             lines.append((line, [*cells, *ticked]))
         elif not cells[0].startswith("#"):
-            wrong.append(f"{cells[columns['file']]} (line {line}) has {' and '.join(ticked) or 'none'}")
+            wrong.append(f"{cells[columns['file']]} (line {line}) has {' and '.join(odd or ticked) or 'none'}")
     if wrong:
         raise InputError(
             f"{sheet.file}: each image needs one label, but {listed(wrong, 100)}. Mend or remove the lines."

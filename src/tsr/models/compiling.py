@@ -47,9 +47,7 @@ def compiled(loop: Any, signature: Any, **options: Any) -> Callable[..., None]:
 def _writable_folder() -> Path | None:
     """NUMBA_CACHE_DIR if it is set, or else the installed package, or else tsr's cache."""
     folders = [Path(config.CACHE_DIR), BESIDE_SOURCE] if config.CACHE_DIR else [BESIDE_SOURCE]
-    with suppress(RuntimeError):  # a user with no home at all
-        folders.append(cache_folder() / "compiled")
-    for folder in folders:
+    for folder in [*folders, cache_folder() / "compiled"]:
         with suppress(OSError):
             folder.mkdir(parents=True, exist_ok=True)
             tempfile.TemporaryFile(dir=folder).close()
