@@ -1,10 +1,11 @@
 """Changed code of the user's blocks a resume and empties the cache. An upgrade is only recorded."""
 
 import json
+import shutil
 import sys
 
 import pytest
-from cli import TINY, add_moody_model, weights
+from cli import TINY, Project, add_moody_model, weights
 
 from tsr.files import fingerprint_code
 from tsr.imports import needed_files, source_files
@@ -17,33 +18,28 @@ def edit(path):
     path.write_text(path.read_text() + "\nEDITED = True\n")
 
 
-def test_changed_code_blocks_a_resume_until_the_user_insists(trained):
+def test_changed_code_blocks_a_resume_and_an_upgrade_does_not(trained, tmp_path):
     mine = add_moody_model(trained)
     trained.tsr("train", *mine, *TINY, "model.mood=raise", status=1)
-    run = trained.newest
     trained.write("behave", "")
     trained.write("mine/unrelated.py", "")
+    upgraded = Project(shutil.copytree(trained.folder, tmp_path / "upgraded"))
+
     edit(trained.folder / "mine/moody.py")
     message = trained.refuses("resume", "latest", *mine[:2])
     assert "started: moody.py." in message and "--allow-changed-code" in message
-    assert run.refresh().status == "FAILED"
+    assert trained.newest.record.status == "FAILED"
     trained.tsr("resume", "latest", *mine[:2], "--allow-changed-code")
-    assert run.refresh().tags[Tag.CODE_CHANGED] == "moody.py" and Tag.UPGRADED not in run.record.tags
+    tags = trained.newest.record.tags
+    assert tags[Tag.CODE_CHANGED] == "moody.py" and Tag.UPGRADED not in tags
 
-
-def test_an_upgrade_is_recorded_and_blocks_nothing(trained):
-    mine = add_moody_model(trained)
-    trained.tsr("train", *mine, *TINY, "model.mood=raise", status=1)
-    run = trained.newest
-    environment = json.loads(run.read("environment.json"))
+    environment = json.loads(upgraded.newest.read("environment.json"))
     numba, environment["versions"]["numba"] = environment["versions"]["numba"], "0.1"
     environment["code"]["fingerprint"] = "older"
-    run.save("environment.json", json.dumps(environment))
-    trained.write("behave", "")
-    trained.write("mine/unrelated.py", "")
-    trained.tsr("resume", "latest", *mine[:2])
-    assert run.refresh().tags[Tag.UPGRADED].startswith(f"numba 0.1 to {numba}; tsr's code older to ")
-    assert Tag.CODE_CHANGED not in run.record.tags
+    upgraded.newest.save("environment.json", json.dumps(environment))
+    upgraded.tsr("resume", "latest", *mine[:2])
+    tags = upgraded.newest.record.tags
+    assert tags[Tag.UPGRADED].startswith(f"numba 0.1 to {numba}; tsr's code older to ") and Tag.CODE_CHANGED not in tags
 
 
 def test_a_trial_that_starts_late_keeps_to_its_sweeps_code(trained):

@@ -21,6 +21,7 @@ from omegaconf import OmegaConf
 
 import tsr
 from tsr.errors import InputError
+from tsr.inference import budget
 from tsr.inference.classifier import Blueprint, Classifier
 from tsr.inference.recogniser import SHIPPED
 from tsr.runs.compose import Composer
@@ -113,6 +114,7 @@ def _attempt(function, cases, results):
     resource.setrlimit(resource.RLIMIT_AS, (limit, limit))
     resource.setrlimit(resource.RLIMIT_CPU, (30, 30))
     torch.set_num_threads(1)
+    budget.TRIAL_SECONDS = 0.3  # spares the suite the wait
     messages = []
     for case in cases:
         try:
@@ -146,6 +148,8 @@ def test_model_files_are_bounded(tmp_path):
     nested = []
     for _ in range(40):
         nested = [nested]
+    decoy = transforms("Resize", height=1, width=1, p=0)["transforms"]
+    decoy += transforms("RandomScale", scale_limit=[900, 900])["transforms"]
     headers = [
         ({"size": 10**6}, "'size' is 1000000"),
         ({"scaling": "other"}, "'scaling' is 'other'"),
@@ -166,6 +170,7 @@ def test_model_files_are_bounded(tmp_path):
         ({"preprocessing": transforms("Pad", padding=10**5, p=1e-9)}, "too costly"),
         ({"preprocessing": transforms("CLAHE", tile_grid_size=[20000, 20000])}, "too costly"),
         ({"preprocessing": transforms("GlassBlur", iterations=10**9)}, "too costly"),
+        ({"preprocessing": {"transforms": decoy}}, "too costly"),
         ({"preprocessing": transforms("HistogramMatching", reference_images=["private.png"])}, "reads 'private.png'"),
         ({"tensors": {"temperature": 0}}, "temperature"),
         ({"tensors": {"network.0.weight": math.inf}}, "not finite"),
@@ -196,6 +201,7 @@ def test_saved_configs_are_bounded(tmp_path, composer):
         (changed(data={"tracks": "1000000"}), "the limit is 5,000"),
         (changed(data={"folds": 10**12}), "'data.folds'"),
         (changed(photos={"known": 1e9}), "'photos.known'"),
+        (changed(photos={"stage": {"scenes": 1e-9}}), "'photos.stage.scenes'"),
         (changed(augmentation=rarely), "too costly"),
         (changed(augmentation=transforms("FDA", reference_images=["private.png"])), "reads 'private.png'"),
     ]

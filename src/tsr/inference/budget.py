@@ -25,7 +25,8 @@ from tsr.transforms.pipeline import Preprocessing
 MAX_LAYERS, MAX_PARAMETERS = 10_000, 2**28
 MAX_ACTIVATIONS, MAX_MULTIPLY_ADDS = 2**25, 10**11  # for one image: in any one layer, and in all
 MAX_TRANSFORMS, MAX_IMAGE_VALUES = 100, 3 * 1024**2
-TRIAL_IMAGES, TRIAL_BYTES, TRIAL_SECONDS = 8, 2**30, 2
+TRIAL_BYTES, TRIAL_SECONDS = 2**30, 3
+TRIAL_IMAGES = {"preprocessing": 16, "augmentation": 2}  # opening a model file runs the first on many images
 # With small settings, these need no trial.
 CHEAP = ("albumentations.CLAHE", "albumentations.Equalize", "albumentations.ToGray", "tsr.transforms.colour.")
 BATCHED = ("tsr.transforms.batch.", "tsr.transforms.jitter.")  # their cost does not depend on their settings
@@ -105,10 +106,10 @@ def check_transforms(section: Spec, key: str, size: int) -> None:
     each_image = [spec for spec in specs if is_builtin(spec) and not spec["_target_"].startswith(BATCHED)]
     if len(each_image) <= 4 and all(map(_is_cheap, each_image)):
         return
-    if not _passes_trial(json.dumps(section), size):
+    if not _passes_trial(json.dumps(section), TRIAL_IMAGES[key], size):
         raise InputError(
-            f"'{key}' is too costly: the limits are {TRIAL_BYTES // 2**30} GB and {TRIAL_SECONDS} s for {TRIAL_IMAGES} "
-            f"images, and {MAX_IMAGE_VALUES:,} values in each."
+            f"'{key}' is too costly: the limits are {TRIAL_BYTES // 2**30} GB and {TRIAL_SECONDS} s for a trial on a "
+            f"few images, and {MAX_IMAGE_VALUES:,} values in an image."
         )
 
 
@@ -129,20 +130,21 @@ def _is_cheap(spec: Spec) -> bool:
 
 
 @cache
-def _passes_trial(section: str, size: int) -> bool:
+def _passes_trial(section: str, count: int, size: int) -> bool:
     """albumentations bounds few of its settings, so only running a transform shows its cost."""
     import albumentations  # noqa: F401  # or the trial would be charged for it
 
-    return stays_within(partial(_trial, json.loads(section), size), TRIAL_BYTES, TRIAL_SECONDS)
+    return stays_within(partial(_trial, json.loads(section), count, size), TRIAL_BYTES, TRIAL_SECONDS)
 
 
-def _trial(section: Spec, size: int) -> None:
-    """All transforms in a row, and then each that is one of several choices. None is left to chance."""
+def _trial(section: Spec, count: int, size: int) -> None:
+    """The transforms as they are written, then with none left to chance, and then each by itself."""
     torch.set_num_threads(1)
-    whole = _certain([section] if "_target_" in section else section.get("transforms"))
-    nested = [spec for outer in whole for spec in _nested(outer.get("transforms")) if isinstance(spec, dict)]
-    for specs in [whole, *([spec] for spec in nested if "_target_" in spec)]:
-        images = np.random.default_rng(0).integers(0, 256, (TRIAL_IMAGES, size, size, 3), np.uint8)
+    listed = [section] if "_target_" in section else section.get("transforms")
+    certain = _builtin(listed, without="p")  # which a preprocessing then sets to 1
+    alone = [[spec] for spec in _nested(certain) if isinstance(spec, dict) and "_target_" in spec]
+    for specs in {json.dumps(specs): specs for specs in [_builtin(listed), certain, *alone]}.values():
+        images = np.random.default_rng(0).integers(0, 256, (count, size, size, 3), np.uint8)
         for spec in specs:
             try:
                 images = Preprocessing({"transforms": [spec]})(images)
@@ -153,10 +155,9 @@ def _trial(section: Spec, size: int) -> None:
                 raise MemoryError
 
 
-def _certain(specs: Any) -> list[Spec]:
-    """The built-in transforms without their `p`, which a preprocessing then sets to 1."""
-    builtin = [spec for spec in specs if isinstance(spec, dict) and is_builtin(spec)] if isinstance(specs, list) else []
+def _builtin(specs: Any, without: str = "") -> list[Spec]:
+    found = [spec for spec in specs if isinstance(spec, dict) and is_builtin(spec)] if isinstance(specs, list) else []
     return [
-        {name: _certain(value) if name == "transforms" else value for name, value in spec.items() if name != "p"}
-        for spec in builtin
+        {key: _builtin(value, without) if key == "transforms" else value for key, value in s.items() if key != without}
+        for s in found
     ]

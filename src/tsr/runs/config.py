@@ -125,6 +125,8 @@ class RunConfig(Section):
         for key in ("known", "strangers", "backgrounds"):
             if _amount(self.photos.get(key)) > MAX_GENERATED:
                 raise InputError(f"'photos.{key}' is {self.photos[key]}, and the limit is {MAX_GENERATED}.")
+        if isinstance(stage := self.photos.get("stage"), dict) and 0 < _amount(stage.get("scenes")) < 0.01:
+            raise InputError(f"'photos.stage.scenes' is {stage['scenes']}, but should be at least 0.01.")
         return self
 
     def changed(self, section: str, **values: Any) -> Self:
