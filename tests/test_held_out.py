@@ -59,6 +59,17 @@ def test_evaluate_takes_the_runs_own_validation_images_whatever_has_changed(own)
     assert scores(own, "data.root=signs") == expected
 
 
+def test_reproduce_follows_the_list_after_images_were_added(own):
+    own.tsr("train", *SHORT, "data.root=signs")
+    source = own.newest
+    save(picture(1), own.folder / "signs/stop/0a.png")
+    result = own.tsr("reproduce", "latest")
+    assert "identical" in result.out and "images that the run did not have: 1 (stop/0a.png)" in result.err
+    assert images(own.newest, "val") == images(source, "val")
+    own.tsr("reproduce", "latest", "data.root=signs")
+    assert "stop/0a.png" in images(own.newest, "train") | images(own.newest, "val")
+
+
 def test_images_that_were_learnt_are_left_out_of_other_data(own):
     other = fill(own.folder / "other", "new/*", 3) / "new"
     for number, file in enumerate(sorted(images(own.newest, "train"))[:2]):

@@ -108,6 +108,9 @@ class Splits:
         splits = {"train": self.train, "val": self.val, "test": self.test}
         return {name: signs for name, signs in splits.items() if signs}
 
+    def everything(self) -> SignSet:
+        return sum(self.present().values(), self.train[:0])
+
     def with_sets(self, sets: dict[str, SignSet]) -> "Splits":
         return Splits(sets.get("train", self.train), sets.get("val"), sets.get("test"), self.notes, self.reading)
 

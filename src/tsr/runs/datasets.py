@@ -20,8 +20,8 @@ from tsr.folders import cache_folder
 from tsr.runs.artifacts import CONFIG, IMAGES
 from tsr.runs.config import DataConfig, RunConfig
 from tsr.runs.held_out import History
-from tsr.runs.image_list import from_csv, image_list
-from tsr.tracking.record import TRAINING
+from tsr.runs.image_list import ImageList, as_listed, from_csv, image_list
+from tsr.tracking.record import TRAINING, Tag
 from tsr.tracking.run import Run
 from tsr.tracking.store import open_store
 
@@ -43,8 +43,12 @@ def load_source(data: DataConfig) -> Splits:
 
 
 def load_splits(data: DataConfig) -> Splits:
+    """A saved config gets the splits of its run's list where drawing them gives others, as after adding an image."""
     choice = data.val_share, data.fold, data.folds, data.split_seed
-    return _splits(json.dumps(data.source), data.size, choice, data.seen_by)
+    drawn = _splits(json.dumps(data.source), data.size, choice, data.seen_by)
+    if data.fingerprint in (None, drawn.fingerprint) or not data.root:
+        return drawn
+    return _listed_splits(data.model_dump_json()) or drawn
 
 
 # The last result stays in memory, where a sweep's forked trials find it.
@@ -68,11 +72,34 @@ def _splits(source: str, size: int, choice: tuple[float | None, int | None, int,
     return with_validation(_source(source, size), *choice, history.learnt if history else None)
 
 
+@lru_cache(maxsize=1)
+def _listed_splits(text: str) -> Splits | None:
+    data = DataConfig.model_validate_json(text)
+    with suppress(InputError):  # a config may come without its store
+        store = open_store()
+        for record in (
+            store.search(f"tags.`{Tag.DATA}` = '{data.fingerprint}'") if str(data.fingerprint).isalnum() else []
+        ):
+            run = Run(store.client, record)
+            if run.has(IMAGES) and _settings(RunConfig.from_yaml(run.read(CONFIG), CONFIG).data) == _settings(data):
+                splits = as_listed(load_source(data), _list_of(run))
+                return splits if splits and splits.fingerprint == data.fingerprint else None
+    return None
+
+
+def _settings(data: DataConfig) -> dict[str, object]:
+    return data.model_dump(exclude={"root", "batch_size"})
+
+
+def _list_of(run: Run) -> ImageList:
+    return from_csv(run.read(IMAGES), f"the {IMAGES} of run {run.record.short_id}")
+
+
 def history_of(run: Run) -> History | None:
     """None for a run of 0.1.0 whose data is gone. Such a run has no list, so its split is made again and checked."""
     config = RunConfig.from_yaml(run.read(CONFIG), CONFIG)
     if run.has(IMAGES):
-        listed = from_csv(run.read(IMAGES), f"the {IMAGES} of run {run.record.short_id}")
+        listed = _list_of(run)
     else:
         try:
             listed = image_list(load_splits(find_data(config, download=False).data))

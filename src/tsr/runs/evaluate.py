@@ -90,7 +90,7 @@ def evaluate(
     if ignored := sorted(keys & set(SPLIT_KEYS)):
         log.warning("tsr evaluate draws no split, so it ignores %s.", ", ".join(ignored))
     overrides = [line for line in overrides if key_of(line) not in SPLIT_KEYS]
-    config, changed = _data_config(classifier, saved, overrides, composer)
+    config = _data_config(classifier, saved, overrides, composer)
     history = history_of(run) if run else None
     set_up_process("cpu", int(saved.trainer.threads) if saved else 1)
     if run and saved and not (split or overrides or saved.trainer.test or "test_acc" in run.record.metrics):
@@ -99,7 +99,7 @@ def evaluate(
     untraceable = saved and not history and config.data.root and config.data.root == saved.data.root
     if untraceable and (split not in (None, "test") or not load_source(config.data).test):
         raise InputError("there is no telling which of these images the run learnt from. Evaluate it on other data.")
-    photos = None
+    photos, as_in_run = None, False
     if split is None and _holds_photos(config, saved, history):
         split, examples = _photos(config, history)
         photos = score_photos(Recogniser(classifier, whole), examples)
@@ -111,6 +111,7 @@ def evaluate(
         for line in describe_left_out(data.reading.left_out):
             log.info("%s", line)
         split, signs = choose(data, split, history)
+        as_in_run = bool(history and history.lists(split, signs) and not overrides)
         signs = _in_model_classes(signs, data, classifier.class_names)
         fingerprint = signs.fingerprint
     evaluation = None
@@ -123,23 +124,22 @@ def evaluate(
     elif not photos:
         raise InputError("every image is labelled -1, outside the model's classes, so none can be scored.")
     source = Path(config.data.root).stem if config.data.root else str(config.choices.get("data"))
-    name = f"{re.sub('[^A-Za-z0-9]+', '-', source)[:40]}-{fingerprint[:8]}".strip("-") if changed else split
+    name = split if as_in_run else f"{re.sub('[^A-Za-z0-9]+', '-', source)[:40]}-{fingerprint[:8]}".strip("-")
     return Examined(f"evaluation/{name}", f"{model_name}, on {source}: {split}", signs.class_names, evaluation, photos)
 
 
 def _data_config(
     classifier: Classifier, saved: RunConfig | None, lines: Sequence[str], composer: Composer
-) -> tuple[RunConfig, bool]:
-    """And whether its data may be other than the run's."""
+) -> RunConfig:
     if saved:
         try:
-            return with_overrides(saved, lines, composer), bool(lines)
+            return with_overrides(saved, lines, composer)
         except DataChangedError as error:
             log.warning("the data in %s has changed since the run.", error.config.data.root)
-            return composer.config(lines, error.config), True
+            return composer.config(lines, error.config)
     blueprint, config = classifier.blueprint, composer.config(lines)
     boxed = not blueprint.margin and config.choices["data"] != "folder" and "data.crop" not in map(key_of, lines)
-    return config.changed("data", size=blueprint.size, **({"crop": True} if boxed else {})), True
+    return config.changed("data", size=blueprint.size, **({"crop": True} if boxed else {}))
 
 
 def _holds_photos(config: RunConfig, saved: RunConfig | None, history: History | None) -> bool:

@@ -7,7 +7,7 @@ import numpy as np
 
 from tsr.data.signset import UNKNOWN_TRACK, SignSet, Splits
 from tsr.errors import InputError
-from tsr.runs.image_list import ImageList
+from tsr.runs.image_list import ImageList, rows_of
 
 log = logging.getLogger(__name__)
 ALL_IMAGES = "all images"
@@ -18,6 +18,10 @@ class History(NamedTuple):
 
     listed: ImageList
     learnt: np.ndarray
+
+    def lists(self, split: str, signs: SignSet) -> bool:
+        """Whether these are the very images of that split."""
+        return split in self.listed and np.array_equal(self.listed[split]["pixels"], signs.origins["pixels"])
 
     def is_own(self, data: Splits) -> bool:
         """Whether the data holds most of the run's training images."""
@@ -34,7 +38,7 @@ def choose(data: Splits, split: str | None, history: History | None) -> tuple[st
     split = split or ("test" if data.test else ALL_IMAGES)
     if history and own and split in ("train", "val") and split in history.listed:
         return split, _listed(data, history.listed[split], split)
-    if (signs := _everything(data) if split == ALL_IMAGES else data.present().get(split)) is None:
+    if (signs := data.everything() if split == ALL_IMAGES else data.present().get(split)) is None:
         why = "the run held none out" if own else "tsr evaluate does not draw one"
         raise InputError(
             f"this data has no {split} split{f', and {why}' * (split == 'val')}. Choose another with --split."
@@ -55,19 +59,10 @@ def unseen(signs: SignSet, data: Splits, history: History, split: str) -> SignSe
     return signs[~learnt] if learnt.any() else signs
 
 
-def _everything(data: Splits) -> SignSet:
-    return sum(data.present().values(), data.train[:0])
-
-
 def _listed(data: Splits, origins: np.ndarray, split: str) -> SignSet:
-    """The listed images, in their order. Of identical ones, the namesake is taken."""
-    signs = _everything(data)
-    keys = [["file", "source"], ["source"], ["pixels"]]
-    found = [{value: row for row, value in enumerate(signs.origins[key].tolist())} for key in keys]
-    wanted = zip(*(origins[key].tolist() for key in keys), strict=True)
-    rows = [next((f[value] for f, value in zip(found, values, strict=True) if value in f), -1) for values in wanted]
-    if missing := rows.count(-1):
+    rows = rows_of(origins, signs := data.everything())
+    if missing := (rows < 0).sum():
         if missing == len(rows):
             raise InputError(f"none of the run's {split} images is in this data any more.")
         log.warning("%s of the run's %s %s images are gone, or have changed.", f"{missing:,}", f"{len(rows):,}", split)
-    return signs[np.array([row for row in rows if row >= 0])]
+    return signs[rows[rows >= 0]]

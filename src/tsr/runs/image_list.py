@@ -2,11 +2,12 @@
 
 import csv
 import io
+from dataclasses import replace
 
 import numpy as np
 
 from tsr.analysis.tables import inert
-from tsr.data.signset import ORIGIN, Splits
+from tsr.data.signset import ORIGIN, SignSet, Splits
 from tsr.errors import InputError, require_format
 
 FORMAT = 1
@@ -16,6 +17,27 @@ ImageList = dict[str, np.ndarray]  # each split's origins
 
 def image_list(splits: Splits) -> ImageList:
     return {name: signs.origins for name, signs in splits.present().items()}
+
+
+def rows_of(wanted: np.ndarray, signs: SignSet) -> np.ndarray:
+    """Where each listed image is among the signs, or -1. Of identical ones, the namesake is taken."""
+    rows = np.full(len(wanted), -1)
+    for key in (["pixels"], ["source"], ["file", "source"]):  # the last match counts
+        known = {value: row for row, value in enumerate(signs.origins[key].tolist())}
+        rows[:] = [known.get(value, row) for value, row in zip(wanted[key].tolist(), rows.tolist(), strict=True)]
+    return rows
+
+
+def as_listed(data: Splits, listed: ImageList) -> Splits | None:
+    """The splits that a run had, if the data still holds all their images."""
+    signs = data.everything()
+    rows = {split: rows_of(origins, signs) for split, origins in listed.items()}
+    if (used := np.concatenate(list(rows.values()))).min(initial=0) < 0:
+        return None
+    added = np.delete(signs.origins["file"], used).tolist()
+    left_out = data.reading.left_out | ({"images that the run did not have": added} if added else {})
+    reading = replace(data.reading, places=dict.fromkeys(rows, "the run's list of images"), left_out=left_out)
+    return replace(data.with_sets({split: signs[found] for split, found in rows.items()}), reading=reading)
 
 
 def to_csv(splits: Splits) -> bytes:

@@ -69,6 +69,8 @@ def with_overrides(saved: RunConfig, overrides: Sequence[str], composer: Compose
     keys = {key for key in map(key_of, overrides) if key.partition(".")[0] == "data"}
     if not keys & {"data", "data.root", "data.fingerprint"}:
         config = composer.config(overrides, find_data(saved))
+    elif "data.fingerprint" not in keys:
+        config = config.changed("data", fingerprint=None)
     if config.data.source.get("legacy") and keys - {"data.batch_size", "data.size", "data.crop"}:
         return config.changed("data", legacy=False)  # the old rules serve only to give a run its old split
     return config
