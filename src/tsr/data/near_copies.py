@@ -1,24 +1,145 @@
-"""Finding near-copies by their content: augmented exports, video frames and burst photos."""
+"""Finding near-copies by their content: augmented exports, video frames and burst photos.
+
+Each image is aligned with a few likely partners of its class. A pair is linked if one of four scores is positive.
+Their weights were fitted to made-up copies and to the even classes of GTSRB and BelgiumTSC, and
+benchmarks/near_copies.py measures them on the rest.
+"""
+
+from itertools import pairwise
 
 import numpy as np
+from scipy.cluster.hierarchy import DisjointSet
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 
-SIDE = 48
-THRESHOLD = 0.9
-BLOCK = 2000
+from tsr.data.alignment import Measures, compare
+from tsr.data.appearance import SIDE, Appearance, describe
+from tsr.data.candidates import find_candidates, log_distance
+
+__all__ = ["SIDE", "near_copy_pairs"]
+
+# Each score is a constant, and weights for the measures of `compare`, `_compare_candidates` and `_class_measures`.
+Score = tuple[float, dict[str, float]]
+# The same picture in the same colours, out to its border, where different signs of one class differ.
+COPY: Score = (
+    -32.1,
+    {"misfit": -1.85, "shading": -2.9, "border": 6, "tint": -3.25, "light": -1.4, "contrast": -2.25}
+    | {"plain": -4.7, "same_look": 6},
+)
+# In a class that has turned or flipped copies, colours may have been changed too.
+EDITED: Score = (
+    -26.7,
+    {"augmented": 16.5, "shading": -2.7, "border": 14.5, "contrast": -4.05, "plain": -4, "class_plain": -25},
+)
+# A match far better than those between the class's different pictures.
+OUTLIER: Score = (
+    -6.8,
+    {"shapes": 5, "colours": 3.2, "border": 19.7, "usual": -9.6, "spread": -70, "augmented": 2.2},
+)
+# Frames of a video: the background moves, but they look more like each other than like the next nearest images.
+# The evidence needed falls where the whole class comes in clusters.
+FRAME: Score = (
+    -32.9,
+    {"distance": -23.7, "nearest": 6.1, "near": 14.7, "far": 7.2, "class_near": -17.4, "class_far": 22.3}
+    | {"light": -3.4, "tint": -1.2, "border": 3.5, "unevenness": -3.5, "colourless": -5},
+)
+# One wrong link merges two whole clips, so FRAME must exceed this times the logarithm of the smaller one's size.
+CAUTION, WHOLE_CLIP = 0.66, 16
+# Doubtful links could chain a class of look-alikes into one group, so a large group takes only clear ones.
+LARGE_GROUP, MARGIN = 50, 3
+# Pictures that share no structure, such as noise on one colour, are never copies.
+LEAST_OVERLAP, LEAST_SHAPES = 0.3, 0.35
+PLAIN_CLASS = 0.45  # a higher mean unevenness marks a class of signs on plain backgrounds
+ROUNDS = 4
+TRIES_PER_GROUP = 3
 
 
 def near_copy_pairs(thumbnails: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """Pairs of rows, (M, 2), that connect the near-copies in each class of uint8 RGB thumbnails (N, SIDE, SIDE, 3)."""
-    pairs = [np.empty((0, 2), np.int64)]
-    for label in np.unique(labels):
-        rows = np.flatnonzero(labels == label)
-        _, first, inverse = np.unique(thumbnails[rows].reshape(len(rows), -1), True, True, axis=0)
-        pairs.append(np.stack([rows[first][inverse], rows], 1))
-        for start in range(0, len(first), BLOCK):
-            block = rows[first[start : start + BLOCK]]
-            small = thumbnails[block].reshape(len(block), 16, 3, 16, 3, 3).mean((2, 4)).reshape(len(block), -1)
-            small -= small.mean(1, keepdims=True)
-            small /= np.linalg.norm(small, axis=1, keepdims=True) + 1e-6
-            pairs.append(block[np.argwhere(np.triu(small @ small.T > THRESHOLD, 1))])
-    found = np.concatenate(pairs)
-    return found[found[:, 0] != found[:, 1]]
+    """Pairs of rows, (M, 2), that connect the near-copies in each class of uint8 RGB thumbnails (N, SIDE, SIDE, 3).
+
+    A group's members are connected, but most are not paired directly. The order of the rows has no effect.
+    """
+    if len(labels) < 2:
+        return np.empty((0, 2), np.intp)
+    content = np.ascontiguousarray(thumbnails).reshape(len(labels), -1).view(f"V{SIDE * SIDE * 3}")[:, 0]
+    classes = np.unique(labels, return_inverse=True)[1]
+    keys = classes * len(labels) + np.unique(content, return_inverse=True)[1]
+    _, rows, twins = np.unique(keys, return_index=True, return_inverse=True)
+    identical = np.stack([rows[twins], np.arange(len(labels))], 1)
+    links = _links(describe(thumbnails, rows), classes[rows])
+    return np.concatenate([identical[identical[:, 0] != identical[:, 1]], rows[links]])
+
+
+def _links(images: Appearance, classes: np.ndarray) -> np.ndarray:
+    if len(classes) == classes[-1] + 1:
+        return np.empty((0, 2), np.intp)
+    pairs, measures, groups = _compare_candidates(images, classes)
+    measures |= _class_measures(pairs, measures, classes, groups)
+    copy_scores = np.max([_score(score, measures) for score in (COPY, EDITED, OUTLIER)], 0)
+    frame_scores = _score(FRAME, measures)
+    best = np.maximum(copy_scores, frame_scores)
+    joined, links = DisjointSet(range(len(classes))), []
+    for index in np.argsort(-best, kind="stable")[: np.count_nonzero(best > 0)]:
+        pair = pairs[index].tolist()
+        sizes = [joined.subset_size(row) for row in pair]
+        score = max(copy_scores[index], frame_scores[index] - CAUTION * np.log(min(*sizes, WHOLE_CLIP)))
+        if score > (MARGIN if sum(sizes) > LARGE_GROUP else 0) and joined.merge(*pair):
+            links.append(index)
+    return pairs[links]
+
+
+def _compare_candidates(images: Appearance, classes: np.ndarray) -> tuple[np.ndarray, Measures, np.ndarray]:
+    """The pairs compared, their measures, and the groups that are certain.
+
+    Aligning is the costly step. So in each round, a group tries only its best few partners outside itself.
+    """
+    ends = np.searchsorted(classes, np.arange(classes[-1] + 2))
+    alike, posed, scales = find_candidates(images, [slice(*part) for part in pairwise(ends)])
+    class_scales = np.add.reduceat(scales.astype(float), ends[:-1]) / np.diff(ends)[:, None]
+    groups, compared, found = np.arange(len(classes)), [], []
+    for candidates in (alike, posed) * ROUNDS:
+        pairs, poses = candidates.take(groups, TRIES_PER_GROUP)
+        if not len(pairs):
+            continue
+        measures = compare(images, pairs, poses)
+        change = images.looks[pairs[:, 0]] - images.looks[pairs[:, 1]]
+        measures["distance"] = log_distance(np.einsum("ij,ij->i", change, change, dtype=np.int64))
+        measures["same_look"] = np.maximum(0, -measures["distance"])
+        measures["nearest"], measures["near"], measures["far"] = scales[pairs].mean(1).T
+        _, measures["class_near"], measures["class_far"] = class_scales[classes[pairs[:, 0]]].T
+        measures["posed"] = np.full(len(pairs), candidates is posed)
+        certain = (_score(COPY, measures) > 0) | (_score(FRAME, measures) > CAUTION * np.log(WHOLE_CLIP))
+        graph = coo_array((np.ones(certain.sum()), groups[pairs[certain]].T), (len(groups), len(groups)))
+        groups = connected_components(graph, directed=False)[1][groups]
+        compared.append(pairs)
+        found.append(measures)
+    return np.concatenate(compared), {name: np.concatenate([some[name] for some in found]) for name in found[0]}, groups
+
+
+def _class_measures(pairs: np.ndarray, measures: Measures, classes: np.ndarray, groups: np.ndarray) -> Measures:
+    """How well the different pictures of each pair's class usually match, and whether a third has turned copies."""
+    turned = np.zeros(len(classes))
+    turned[pairs[(_score(COPY, measures) > -3) & (measures["turn"] > np.radians(4))]] = 1
+    augmented = np.minimum(1, 3 * np.bincount(classes, turned) / np.bincount(classes))
+    owners = classes[pairs[:, 0]]
+    apart = np.flatnonzero(measures["posed"] & (groups[pairs[:, 0]] != groups[pairs[:, 1]]))
+    shapes = np.append(measures["shapes"][apart][np.lexsort((measures["shapes"][apart], owners[apart]))], 0)
+    counts = np.bincount(owners[apart], minlength=len(augmented))
+    # The upper half may hold copies. A class with few pairs leans on the figures of real signs.
+    low, median = (shapes[np.cumsum(counts) - counts + (share * counts).astype(int)] for share in (0.16, 0.5))
+    trust = counts / (counts + 10)
+    usual, spread = trust * median + (1 - trust) * 1.0, trust * (median - low) + (1 - trust) * 0.3
+    unevenness = np.bincount(owners, measures["unevenness"]) / np.maximum(1, np.bincount(owners))
+    plain = np.maximum(0, unevenness - PLAIN_CLASS)
+    return {
+        "augmented": augmented[owners],
+        "usual": usual[owners],
+        "spread": spread[owners],
+        "class_plain": plain[owners],
+    }
+
+
+def _score(score: Score, measures: Measures) -> np.ndarray:
+    constant, weights = score
+    total = constant + sum(weight * measures[name] for name, weight in weights.items())
+    return np.where((measures["overlap"] > LEAST_OVERLAP) & (measures["shapes"] > LEAST_SHAPES), total, -np.inf)
