@@ -65,8 +65,8 @@ def strong(picture: Image.Image, random: Random) -> Image.Image:
     hsv[..., 0] += np.uint8(random.integers(-12, 13) % 256)
     picture = Image.frombytes("HSV", picture.size, hsv.tobytes()).convert("RGB")
     picture = ImageEnhance.Contrast(picture).enhance(random.uniform(0.8, 1.2))
-    pixels = np.rot90(_warped(picture, angle, zoom, shear, random.uniform(-0.1, 0.1, 2), border), random.integers(4))
-    pixels = pixels[:, :: random.choice([-1, 1])].copy()
+    picture = _warped(picture, angle, zoom, shear, random.uniform(-0.1, 0.1, 2), border)
+    pixels = np.rot90(np.asarray(picture), int(random.integers(4)))[:, :: random.choice([-1, 1])].copy()
     if random.random() < 0.3:
         side = len(pixels) // 5
         left, top = random.integers(0, 4 * side, 2)

@@ -34,7 +34,7 @@ EDITED: Score = (
 # A match far better than those between the class's different pictures.
 OUTLIER: Score = (
     -6.8,
-    {"shapes": 5, "colours": 3.2, "border": 19.7, "usual": -9.6, "spread": -70, "augmented": 2.2},
+    {"shapes": 5.3, "colours": 3.3, "border": 19.3, "usual": -9.6, "spread": -70, "augmented": 2.2},
 )
 # Frames of a video: the background moves, but they look more like each other than like the next nearest images.
 # The evidence needed falls where the whole class comes in clusters.
@@ -50,6 +50,7 @@ LARGE_GROUP, MARGIN = 50, 3
 # Pictures that share no structure, such as noise on one colour, are never copies.
 LEAST_OVERLAP, LEAST_SHAPES = 0.3, 0.35
 PLAIN_CLASS = 0.45  # a higher mean unevenness marks a class of signs on plain backgrounds
+LEAST_SPREAD = 0.14  # or a chance match would stand out among pictures that have nothing in common
 ROUNDS = 4
 TRIES_PER_GROUP = 3
 
@@ -75,6 +76,10 @@ def _links(images: Appearance, classes: np.ndarray) -> np.ndarray:
         return np.empty((0, 2), np.intp)
     pairs, measures, groups = _compare_candidates(images, classes)
     measures |= _class_measures(pairs, measures, classes, groups)
+    # Copies not yet found make the usual match look better than it is, so measure it again without them.
+    for _ in range(2):
+        groups = _merged(groups, pairs[_score(OUTLIER, measures) > 0])
+        measures |= _class_measures(pairs, measures, classes, groups)
     copy_scores = np.max([_score(score, measures) for score in (COPY, EDITED, OUTLIER)], 0)
     frame_scores = _score(FRAME, measures)
     best = np.maximum(copy_scores, frame_scores)
@@ -109,8 +114,7 @@ def _compare_candidates(images: Appearance, classes: np.ndarray) -> tuple[np.nda
         _, measures["class_near"], measures["class_far"] = class_scales[classes[pairs[:, 0]]].T
         measures["posed"] = np.full(len(pairs), candidates is posed)
         certain = (_score(COPY, measures) > 0) | (_score(FRAME, measures) > CAUTION * np.log(WHOLE_CLIP))
-        graph = coo_array((np.ones(certain.sum()), groups[pairs[certain]].T), (len(groups), len(groups)))
-        groups = connected_components(graph, directed=False)[1][groups]
+        groups = _merged(groups, pairs[certain])
         compared.append(pairs)
         found.append(measures)
     return np.concatenate(compared), {name: np.concatenate([some[name] for some in found]) for name in found[0]}, groups
@@ -134,9 +138,14 @@ def _class_measures(pairs: np.ndarray, measures: Measures, classes: np.ndarray, 
     return {
         "augmented": augmented[owners],
         "usual": usual[owners],
-        "spread": spread[owners],
+        "spread": np.maximum(spread, LEAST_SPREAD)[owners],
         "class_plain": plain[owners],
     }
+
+
+def _merged(groups: np.ndarray, pairs: np.ndarray) -> np.ndarray:
+    graph = coo_array((np.ones(len(pairs)), groups[pairs].T), (len(groups), len(groups)))
+    return connected_components(graph, directed=False)[1][groups]
 
 
 def _score(score: Score, measures: Measures) -> np.ndarray:
