@@ -90,6 +90,23 @@ def clip(frames: int, random: Random) -> list[Image.Image]:
     return [_noisy(view.resize((64, 64), Image.Resampling.BILINEAR, tuple(box)), 3, random) for box in boxes]
 
 
+def drive_past(label: int, frames: int, random: Random) -> list[Image.Image]:
+    """A tracked sign grows and sways, while the scene slides by behind it."""
+    view, sign, light, pictures = (
+        scene(random, 98 + frames),
+        draw_sign(label).resize((96, 96)),
+        random.uniform(0.5, 1),
+        [],
+    )
+    for step in range(frames):
+        picture = view.resize((64, 64), Image.Resampling.BILINEAR, (step, 0, step + 96, 96))
+        side = 40 + 14 * step // frames
+        face, corner = sign.resize((side, side), Image.Resampling.BILINEAR), (64 - side) // 2
+        picture.paste(face, (corner + round(3 * np.sin(step / 17)), corner + round(2 * np.sin(step / 11))), face)
+        pictures.append(_noisy(ImageEnhance.Brightness(picture).enhance(light * random.uniform(0.97, 1.03)), 3, random))
+    return pictures
+
+
 def thumbnails(pictures: Iterable[Image.Image]) -> np.ndarray:
     return np.stack([np.asarray(picture.resize((SIDE, SIDE), Image.Resampling.BILINEAR)) for picture in pictures])
 

@@ -93,6 +93,8 @@ def made_up_samples() -> Iterator[Sample]:
         yield from copies(draw.__name__, [draw(random) for _ in range(200)], rows[:200] % 4)
     frames = [frame for _ in range(4) for frame in make.clip(150, random)]
     yield "clips of 150 frames", make.thumbnails(frames), rows // 300, rows // 150
+    frames = [frame for label in (2, 2, 14, 14) for frame in make.drive_past(label, 150, random)]
+    yield "signs in clips of 150 frames", make.thumbnails(frames), rows // 300, rows // 150
     plain = [picture for label in (1, 13, 17, 25, 35) for picture in make.plain_signs(label, 120, random)]
     yield "drawings on plain backgrounds", make.thumbnails(plain), rows // 120, rows
     drawn = draw_splits(SIDE, tracks=20, frames=3, seed=1, crop=False).train

@@ -1,5 +1,7 @@
 """Near-copies are found by content, and different pictures are left apart."""
 
+from functools import partial
+
 import copy_makers as make
 import numpy as np
 import pytest
@@ -61,8 +63,9 @@ def test_a_class_may_be_tiny_or_nothing_but_copies(originals, copies, random):
     assert found["apart"] == found["merged"] == 0
 
 
-def test_frames_are_chained_through_a_clip_whose_ends_share_nothing(random):
-    found = rates(make.thumbnails(make.clip(120, random) + make.clip(120, random)), np.arange(240) // 120)
+@pytest.mark.parametrize("film", [make.clip, partial(make.drive_past, 14)], ids=["scene", "sign"])
+def test_frames_are_chained_through_a_long_clip(film, random):
+    found = rates(make.thumbnails(film(120, random) + film(120, random)), np.arange(240) // 120)
     assert found["apart"] == found["merged"] == 0
 
 

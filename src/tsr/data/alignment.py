@@ -15,6 +15,8 @@ PLAIN = 0.5  # contrast is more uneven than this where a sign stands on a plain 
 DAMPING = np.diag([1.2, 1.2, 0.02] * 2).astype(np.float32)
 Measures = dict[str, np.ndarray]
 
+cv2.setNumThreads(1)  # a pool of threads would make a later fork unsafe
+
 
 def compare(images: Appearance, pairs: np.ndarray, poses: np.ndarray) -> Measures:
     """Refine each pair's rough pose, from the second image's pixels to the first's, and measure the overlap."""

@@ -45,8 +45,9 @@ FRAME: Score = (
 )
 # One wrong link merges two whole clips, so FRAME must exceed this times the logarithm of the smaller one's size.
 CAUTION, WHOLE_CLIP = 0.66, 16
-# Doubtful links could chain a class of look-alikes into one group, so a large group takes only clear ones.
-LARGE_GROUP, MARGIN = 50, 3
+# Doubtful links could chain a class of look-alikes into one group, so a large group takes only clear ones,
+# and frames in the same light, as those of a long clip are.
+LARGE_GROUP, MARGIN, STEADY_LIGHT = 50, 3, -2.6
 # Pictures that share no structure, such as noise on one colour, are never copies.
 LEAST_OVERLAP, LEAST_SHAPES = 0.3, 0.35
 PLAIN_CLASS = 0.45  # a higher mean unevenness marks a class of signs on plain backgrounds
@@ -78,23 +79,23 @@ def _links(images: Appearance, classes: np.ndarray) -> np.ndarray:
     measures |= _class_measures(pairs, measures, classes, groups)
     # Copies not yet found make the usual match look better than it is, so measure it again without them.
     for _ in range(2):
-        groups = _merged(groups, pairs[_score(OUTLIER, measures) > 0])
+        groups = _merged(groups, pairs[_score(measures, COPY, OUTLIER, FRAME) > 0])
         measures |= _class_measures(pairs, measures, classes, groups)
-    copy_scores = np.max([_score(score, measures) for score in (COPY, EDITED, OUTLIER)], 0)
-    frame_scores = _score(FRAME, measures)
+    copy_scores, frame_scores = _score(measures, COPY, EDITED, OUTLIER), _score(measures, FRAME)
     best = np.maximum(copy_scores, frame_scores)
+    steady = (frame_scores > 0) & (measures["light"] < STEADY_LIGHT) & (measures["plain"] == 0)
     joined, links = DisjointSet(range(len(classes))), []
     for index in np.argsort(-best, kind="stable")[: np.count_nonzero(best > 0)]:
         pair = pairs[index].tolist()
         sizes = [joined.subset_size(row) for row in pair]
         score = max(copy_scores[index], frame_scores[index] - CAUTION * np.log(min(*sizes, WHOLE_CLIP)))
-        if score > (MARGIN if sum(sizes) > LARGE_GROUP else 0) and joined.merge(*pair):
+        if score > (MARGIN if sum(sizes) > LARGE_GROUP and not steady[index] else 0) and joined.merge(*pair):
             links.append(index)
     return pairs[links]
 
 
 def _compare_candidates(images: Appearance, classes: np.ndarray) -> tuple[np.ndarray, Measures, np.ndarray]:
-    """The pairs compared, their measures, and the groups that are certain.
+    """The pairs compared, their measures, and the groups that clear links make.
 
     Aligning is the costly step. So in each round, a group tries only its best few partners outside itself.
     """
@@ -113,8 +114,8 @@ def _compare_candidates(images: Appearance, classes: np.ndarray) -> tuple[np.nda
         measures["nearest"], measures["near"], measures["far"] = scales[pairs].mean(1).T
         _, measures["class_near"], measures["class_far"] = class_scales[classes[pairs[:, 0]]].T
         measures["posed"] = np.full(len(pairs), candidates is posed)
-        certain = (_score(COPY, measures) > 0) | (_score(FRAME, measures) > CAUTION * np.log(WHOLE_CLIP))
-        groups = _merged(groups, pairs[certain])
+        frame_scores = _score(measures, FRAME) - CAUTION * np.log(WHOLE_CLIP)
+        groups = _merged(groups, pairs[np.maximum(_score(measures, COPY), frame_scores) > MARGIN])
         compared.append(pairs)
         found.append(measures)
     return np.concatenate(compared), {name: np.concatenate([some[name] for some in found]) for name in found[0]}, groups
@@ -123,7 +124,7 @@ def _compare_candidates(images: Appearance, classes: np.ndarray) -> tuple[np.nda
 def _class_measures(pairs: np.ndarray, measures: Measures, classes: np.ndarray, groups: np.ndarray) -> Measures:
     """How well the different pictures of each pair's class usually match, and whether a third has turned copies."""
     turned = np.zeros(len(classes))
-    turned[pairs[(_score(COPY, measures) > -3) & (measures["turn"] > np.radians(4))]] = 1
+    turned[pairs[(_score(measures, COPY) > -3) & (measures["turn"] > np.radians(4))]] = 1
     augmented = np.minimum(1, 3 * np.bincount(classes, turned) / np.bincount(classes))
     owners = classes[pairs[:, 0]]
     apart = np.flatnonzero(measures["posed"] & (groups[pairs[:, 0]] != groups[pairs[:, 1]]))
@@ -148,7 +149,8 @@ def _merged(groups: np.ndarray, pairs: np.ndarray) -> np.ndarray:
     return connected_components(graph, directed=False)[1][groups]
 
 
-def _score(score: Score, measures: Measures) -> np.ndarray:
-    constant, weights = score
-    total = constant + sum(weight * measures[name] for name, weight in weights.items())
-    return np.where((measures["overlap"] > LEAST_OVERLAP) & (measures["shapes"] > LEAST_SHAPES), total, -np.inf)
+def _score(measures: Measures, *scores: Score) -> np.ndarray:
+    """The highest of the scores, for each pair."""
+    totals = [constant + sum(weights[name] * measures[name] for name in weights) for constant, weights in scores]
+    comparable = (measures["overlap"] > LEAST_OVERLAP) & (measures["shapes"] > LEAST_SHAPES)
+    return np.where(comparable, np.max(totals, 0), -np.inf)
