@@ -153,4 +153,4 @@ def _score(measures: Measures, *scores: Score) -> np.ndarray:
     """The highest of the scores, for each pair."""
     totals = [constant + sum(weights[name] * measures[name] for name in weights) for constant, weights in scores]
     comparable = (measures["overlap"] > LEAST_OVERLAP) & (measures["shapes"] > LEAST_SHAPES)
-    return np.where(comparable, np.max(totals, 0), -np.inf)
+    return np.where(comparable, np.array(totals).max(0), -np.inf)
