@@ -99,6 +99,11 @@ def test_a_class_that_only_the_test_set_has_counts_as_mistakes(trained):
     assert found["per_class"][-1] | {"name": "bump", "recall": 0} == found["per_class"][-1]
 
 
+def test_a_sweep_over_different_validation_images_has_no_best_trial(own):
+    out = own.tsr("train", "-m", *SHORT, "data.root=signs", "data.val_share=0.1,0.5").out
+    assert "none is the best" in out and Tag.BEST not in own.sweep()[0].record.tags
+
+
 def test_data_without_a_training_set_can_be_evaluated(own):
     fill(own.folder / "later", "val/* test/*", 3)
     assert "no training set" in own.refuses("train", *SHORT, "data.root=later")

@@ -64,3 +64,13 @@ def test_a_sweep_and_its_resumption_stay_within_the_limits(cluster):
 
 def test_a_limit_that_waiting_cannot_meet_is_refused(cluster):
     assert "QOSMaxSubmitJobPerUserLimit" in cluster.refuses(*SWEEP, STATED=1001, ARRAY=1001, JOBS=0)
+
+
+def test_a_stored_sweeps_commands_run_only_for_a_user_who_agreed_to_them(cluster, tmp_path):
+    options = {"before": NO_PAUSES, "STATED": 9, "ARRAY": 9, "JOBS": 9}
+    cluster.tsr(*SWEEP, "seed=0", "hydra.launcher.setup=['module load cuda']", status=1, **options)
+    cluster.tsr("resume", "latest", status=1, **options)
+    options["TSR_CACHE"] = tmp_path / "someone else's"
+    assert "module load cuda" in cluster.refuses("resume", "latest", **options)
+    cluster.tsr("resume", "latest", "--allow-job-commands", status=1, **options)
+    assert len((cluster.folder / "sent").read_text().splitlines()) == 3

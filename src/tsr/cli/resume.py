@@ -11,6 +11,8 @@ def run(arguments: list[str]) -> int:
     parser.add_argument("--force", action="store_true", help="take over a run that another machine left RUNNING")
     explanation = "go on although your code has changed, and mark each run that trains with the new code"
     parser.add_argument("--allow-changed-code", action="store_true", help=explanation)
+    explanation = "let a Slurm sweep that you did not start run the commands in its settings"
+    parser.add_argument("--allow-job-commands", action="store_true", help=explanation)
     options = parser.read(arguments)
     for folder in options.config_dir:
         trust(folder)
@@ -20,7 +22,7 @@ def run(arguments: list[str]) -> int:
     store = open_store()
     found = store.find(options.run, None, latest=lambda: unfinished(store))
     if found.record.is_sweep:
-        sweep = resume_sweep(store, found, options.force, options.allow_changed_code)
+        sweep = resume_sweep(store, found, options.force, options.allow_changed_code, options.allow_job_commands)
         return print_sweep(sweep.parent.record, sweep.ranking)
     print_runs([resume_run(store, found, options.force, options.allow_changed_code)])
     return 0

@@ -6,7 +6,7 @@ from datetime import datetime
 
 from rich.cells import cell_len
 
-from tsr.tracking.record import DELETED, FINISHED, SCORES, RunRecord, Tag, ranked
+from tsr.tracking.record import DELETED, FINISHED, SCORES, RunRecord, Tag, comparable, ranked
 
 
 def format_table(rows: Sequence[Sequence[str]]) -> str:
@@ -40,7 +40,7 @@ def print_sweep(sweep: RunRecord, trials: list[RunRecord]) -> int:
     print_runs(trials)
     if sweep.status not in (FINISHED, DELETED):
         print(f"\n{sweep.cause}. To try them again: tsr resume {sweep.short_id}")
-    if len({trial.tags[Tag.VALIDATION] for trial in trials if Tag.VALIDATION in trial.tags}) > 1:
+    if not comparable(trials):
         print(f"\nThe trials were validated on different images, so none is the best. See: tsr report {sweep.short_id}")
     elif best.status == FINISHED and "val_acc" in best.metrics:
         print(f"\nThe best by validation is {best.short_id}:\n{best.tags[Tag.COMMAND]}")

@@ -58,7 +58,7 @@ def _train(composer: Composer, options: Namespace) -> int:
     plan = make_plan(composer, options.overrides, options.multirun)
     # Only a config that has passed the schema is worth the seconds that these imports take.
     from tsr.runs.preflight import preflight
-    from tsr.runs.provenance import record_sweep, user_code
+    from tsr.runs.provenance import user_code
     from tsr.runs.rehearsal import try_components
     from tsr.runs.train import train_new
     from tsr.tracking.store import open_store
@@ -69,11 +69,9 @@ def _train(composer: Composer, options: Namespace) -> int:
             try_components(config)
         user_code(configs)
     if plan.is_sweep:
-        from tsr.runs.search import possible_configs
         from tsr.runs.sweep import start_sweep
 
         sweep = start_sweep(plan, options.command)
-        record_sweep(sweep.parent, possible_configs(plan))
         return print_sweep(sweep.run(), sweep.ranking)
     (trial,) = plan.with_configs(preflight(configs)).trials
     print_runs([train_new(open_store(create=True), trial.config, {Tag.COMMAND: trial.command(composer.folders)})])

@@ -43,12 +43,14 @@ def resume_run(store: Store, run: Run, force: bool, allow_changed_code: bool = F
     return train_here(run, config)
 
 
-def resume_sweep(store: Store, parent: Run, force: bool, allow_changed_code: bool = False) -> Sweep:
+def resume_sweep(
+    store: Store, parent: Run, force: bool, allow_changed_code: bool = False, allow_job_commands: bool = False
+) -> Sweep:
     plan = Plan.from_json(_read_start(parent, PLAN))
     if parent.record.is_done and len(done := [r for r in store.trials(parent.record) if r.is_done]) == plan.size:
         log.info("it is FINISHED, so there is nothing to resume")
         return Sweep(store, parent, plan, done)
-    check_launcher(plan)
+    check_launcher(plan, allow_job_commands)
     configs = [find_source(trial.config if plan.on_slurm else fit_to_machine(trial.config)) for trial in plan.trials]
     plan = plan.with_configs(configs)
     try_saved(configs := possible_configs(plan))

@@ -14,13 +14,15 @@ from tsr.runs.artifacts import CONFIG, MODEL, PLAN
 from tsr.runs.compose import require_slurm
 from tsr.runs.config import RunConfig
 from tsr.runs.datasets import load_splits
+from tsr.runs.job_commands import require_consent
 from tsr.runs.launcher import Launcher
 from tsr.runs.local import LocalLauncher, most_at_once
 from tsr.runs.plan import Plan, Trial
 from tsr.runs.preflight import check, choose_hardware, fit_to_machine, rule_out_bf16
-from tsr.runs.search import Search
+from tsr.runs.provenance import record_sweep
+from tsr.runs.search import Search, possible_configs
 from tsr.runs.train import is_synthetic, score, start_run
-from tsr.tracking.record import DELETED, FAILED, FINISHED, SWEEP, RunRecord, Tag, ranked
+from tsr.tracking.record import DELETED, FAILED, FINISHED, SWEEP, RunRecord, Tag, comparable, ranked
 from tsr.tracking.run import DeletedError, Run
 from tsr.tracking.store import Store, open_store
 from tsr.training.hardware import set_up_process
@@ -30,7 +32,7 @@ log = logging.getLogger(__name__)
 
 def start_sweep(plan: Plan, command: str) -> "Sweep":
     """Check every trial, and only then create the sweep."""
-    check_launcher(plan)
+    check_launcher(plan, consent=True)
     corners = [trial.config for trial in Search(plan, plan.search).corners()] if plan.search else []
     configs = check([*(trial.config for trial in plan.trials), *corners])
     if plan.on_slurm:  # the rest is chosen on the node that trains
@@ -43,15 +45,18 @@ def start_sweep(plan: Plan, command: str) -> "Sweep":
     synthetic = all(map(is_synthetic, configs))
     tags = {Tag.COMMAND: command} | ({Tag.SYNTHETIC: "true"} if synthetic else {})
     parent = store.create(plan.name + " (synthetic)" * synthetic, SWEEP, tags, {PLAN: plan.to_json()})
+    record_sweep(parent, possible_configs(plan))
     log.info("sweep %s: %s", parent.id, parent.record.name)
     return Sweep(store, parent, plan, [])
 
 
-def check_launcher(plan: Plan) -> None:
+def check_launcher(plan: Plan, consent: bool) -> None:
+    """With `consent`, the plan's jobs may run the commands in its settings."""
     if plan.on_slurm:
         require_slurm()
         from tsr.runs.slurm import check_cluster
 
+        require_consent(plan.launcher_settings, consent)
         check_cluster(plan.launcher_settings)
 
 
@@ -160,7 +165,8 @@ class Sweep:
             if self.search and self.configs[0].trainer.test and "test_acc" not in best.metrics:
                 self._test(self.search, Run(self.store.client, best))
             with suppress(DeletedError):
-                self.parent.log({"best_val_acc": best.metrics["val_acc"]}, tags={Tag.BEST: best.id})
+                if comparable(self.ranking):
+                    self.parent.log({"best_val_acc": best.metrics["val_acc"]}, tags={Tag.BEST: best.id})
         if missing := [record.status for record in self.records.values() if not record.is_done]:
             fate = "did not finish" + ", or were deleted" * (DELETED in missing)
             self.parent.end(FAILED, f"{len(missing)} of {self.plan.size} trials {fate}")

@@ -84,6 +84,11 @@ def setting_text(value: Any, digits: int = 6) -> str:
     return value if isinstance(value, str) else json.dumps(value, separators=(",", ":"), ensure_ascii=False)
 
 
+def comparable(records: list[RunRecord]) -> bool:
+    """Whether those that say so were all validated on the same images."""
+    return len({record.tags[Tag.VALIDATION] for record in records if Tag.VALIDATION in record.tags}) < 2
+
+
 def ranked(records: list[RunRecord]) -> list[RunRecord]:
     """Finished runs first, by validation accuracy and then validation loss."""
     return sorted(
