@@ -206,7 +206,7 @@ def turned_copies(root, name, photos=12):
     return root
 
 
-@pytest.mark.parametrize("name", ["c{label}/{any}.jpg", "c{label}/clip{number}/{copy}.png"])
+@pytest.mark.parametrize("name", ["c{label}/{any}.jpg", "c{label}/take{number}/{copy}.png"])
 def test_near_copies_stay_on_one_side_whatever_their_names(tmp_path, name):
     splits = for_training(turned_copies(tmp_path, name))
     assert np.bincount((splits.train + splits.val).tracks).tolist() == [3] * 24
@@ -214,9 +214,10 @@ def test_near_copies_stay_on_one_side_whatever_their_names(tmp_path, name):
     assert for_training(tmp_path, size=20).val.source_fingerprint == splits.val.source_fingerprint
 
 
-def test_copies_that_roboflow_names_share_a_track_however_unlike_they_are(tmp_path):
+@pytest.mark.parametrize("name", ["a/IMG_{}_jpg.rf.{:032x}.jpg", "a/clip_{}/{}.png"])
+def test_images_that_are_named_as_copies_or_frames_share_a_track_however_unlike_they_are(tmp_path, name):
     for number in range(6):
-        save(picture(number), tmp_path / f"a/IMG_{number // 3}_jpg.rf.{number:032x}.jpg")
+        save(picture(number), tmp_path / name.format(number // 3, number))
     assert sources.folder(tmp_path).train.tracks.tolist() == [0, 0, 0, 1, 1, 1]
 
 

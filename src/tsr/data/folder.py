@@ -20,6 +20,7 @@ from tsr.data.signset import Reading, SignSet, Splits, origins_of, short_hash
 from tsr.data.tree import Tree, state, survey
 
 EXPORTED_NAME = re.compile(r"(.+)\.rf\.[0-9A-Za-z]{20,}\.\w+")  # Roboflow: the original's name, and a hash
+IN_CLIP = re.compile(r"(.+/(?:clip|video|vid|track|seq|sequence|burst)[ _-]*\d+)/[^/]+", re.IGNORECASE)
 
 
 def read_folder(root: Path, labels: str | None, splits: Named, size: int, crop: bool) -> Splits:
@@ -83,8 +84,8 @@ def _tracks(examples: list[Example], labels: np.ndarray, track_names: list[str],
     first: dict[object, int] = {}
     named = []
     for row, (example, label, name) in enumerate(zip(examples, labels.tolist(), track_names, strict=True)):
-        exported = EXPORTED_NAME.fullmatch(example.file.name)
-        if key := name or (exported and exported[1]):
+        hint = EXPORTED_NAME.fullmatch(example.file.name) or IN_CLIP.fullmatch(example.file.name)
+        if key := name or (hint and hint[1]):
             named.append((first.setdefault((label, key), row), row))
     pairs = np.concatenate([np.array(named, int).reshape(-1, 2), near_copies.near_copy_pairs(thumbnails, labels)])
     links = coo_array((np.ones(len(pairs), bool), tuple(pairs.T)), shape=(len(labels),) * 2)

@@ -19,7 +19,6 @@ from torch.nn.modules.module import register_module_parameter_registration_hook 
 from tsr.components import Spec, trusted_folders
 from tsr.errors import InputError
 from tsr.limits import is_out_of_memory, stays_within
-from tsr.models.layers import Conv3
 from tsr.transforms.pipeline import Preprocessing
 
 MAX_LAYERS, MAX_PARAMETERS = 10_000, 2**28
@@ -79,9 +78,6 @@ def measure(network: nn.Module, key: str, channels: int, height: int, width: int
         for layer in network.modules():
             if isinstance(layer, nn.Conv2d):
                 undo.enter_context(layer.register_forward_pre_hook(count))
-            if isinstance(layer, Conv3):  # its faster form takes no empty batch
-                vars(layer)["forward"] = partial(nn.Conv2d.forward, layer)
-                undo.callback(delattr, layer, "forward")
         if widest <= MAX_ACTIVATIONS:
             with suppress(Exception):  # the image does not fit the network, which its first real use will say
                 result = network.eval()(torch.zeros(0, channels, height, width))

@@ -33,7 +33,7 @@ class Conv3(nn.Conv2d):
     def forward(self, x: Tensor) -> Tensor:
         # Moving the tiles about costs more than it saves in a narrow layer, and gains little from more threads.
         wide = self.in_channels >= 48 and self.in_channels * self.out_channels >= 2048 * torch.get_num_threads() ** 2
-        if wide and self.stride == (1, 1) and _plain_cpu(x) and (tile := tile_for(x)):
+        if wide and self.stride == (1, 1) and _plain_cpu(x) and len(x) and (tile := tile_for(x)):
             return Winograd.apply(x, self.weight, tile)
         return super().forward(x)
 

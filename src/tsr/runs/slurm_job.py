@@ -26,6 +26,7 @@ from tsr.runs.launcher import Hopeless
 from tsr.runs.plan import Trial
 from tsr.runs.preflight import choose_hardware, fit_to_machine
 from tsr.runs.train import train
+from tsr.streams import guard_streams
 from tsr.tracking.client import without_passwords
 from tsr.tracking.jobs import Ticket, known_jobs, slurm
 from tsr.tracking.owner import job_owner, ticket_of
@@ -47,6 +48,7 @@ class TrialJob(Checkpointable):
     hopeless: Hopeless
 
     def __call__(self) -> None:
+        guard_streams()
         logging.getLogger("tsr").addHandler(logging.StreamHandler())
         logging.getLogger("tsr").setLevel(logging.INFO)
         signals = _Signals(self.ticket)

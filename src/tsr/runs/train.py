@@ -25,7 +25,7 @@ from tsr.runs.datasets import load_splits
 from tsr.runs.finetune import load_model
 from tsr.runs.provenance import record_setting
 from tsr.tracking.record import FINISHED, KILLED, TRAINING, RunRecord, Tag
-from tsr.tracking.run import Run
+from tsr.tracking.run import DeletedError, Run
 from tsr.tracking.store import Store
 from tsr.training.checkpoint import load_checkpoint
 from tsr.training.fit import fit
@@ -48,6 +48,8 @@ def train_here(run: Run, config: RunConfig) -> RunRecord:
     try:
         with run.truthful(), Bar(run.record.name, 1) as bar:
             train(run, config, bar.update)
+    except DeletedError:
+        raise
     except (Exception, SystemExit) as error:
         where = "" if isinstance(error, TsrError) else " Its artifact traceback.txt says where."
         raise TsrError(f"run {run.record.short_id} failed: {one_line(error).rstrip('.')}.{where}") from error
