@@ -63,11 +63,19 @@ def test_reproduce_follows_the_list_after_images_were_added(own):
     own.tsr("train", *SHORT, "data.root=signs")
     source = own.newest
     save(picture(1), own.folder / "signs/stop/0a.png")
+    fill(own.folder / "signs", "bump")
     result = own.tsr("reproduce", "latest")
-    assert "identical" in result.out and "images that the run did not have: 1 (stop/0a.png)" in result.err
+    assert "identical" in result.out and "images that the run did not have: 3 (bump/0.png" in result.err
     assert images(own.newest, "val") == images(source, "val")
     own.tsr("reproduce", "latest", "data.root=signs")
     assert "stop/0a.png" in images(own.newest, "train") | images(own.newest, "val")
+
+
+def test_evaluate_says_how_many_of_the_runs_test_images_were_in_training(own):
+    shutil.copytree(own.folder / "signs/stop", fill(own.folder / "signs", "test/yield") / "test/stop")
+    own.tsr("train", *SHORT, "data.root=signs")
+    learnt = sum(file.startswith("stop/") for file in images(own.newest, "train"))
+    assert f"{learnt} of the run's own test images" in own.tsr("evaluate", "latest", before=NO_PAGE).err
 
 
 def test_images_that_were_learnt_are_left_out_of_other_data(own):

@@ -46,9 +46,46 @@ def test_files_whose_names_give_no_split_are_refused(tmp_path):
     assert labels(splits) == {"train": {"1.png": "a", "2.png": "b"}, "test": {"3.png": "a", "4.png": "b"}}
 
 
-def test_a_column_of_splits_is_found_under_any_heading(tmp_path):
-    write(tmp_path, "1.png 2.png", labels="file,label,usage\n1.png,a,Training\n2.png,a,Test")
+@pytest.mark.parametrize("column", ["usage Training PublicTest", "is_test 0 1", "isTrain True False"])
+def test_a_column_of_splits_is_found_under_any_heading(tmp_path, column):
+    write(tmp_path, "1.png 2.png", labels="file,label,{}\n1.png,a,{}\n2.png,a,{}".format(*column.split()))
     assert labels(sources.folder(tmp_path)) == {"train": {"1.png": "a"}, "test": {"2.png": "a"}}
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("file,label,subset\n1.png,a,train\n2.png,a,holdout", "the split is 'holdout'"),
+        ("file,label\n1.png,a\n2.png,NaN", "line 3 has the label 'NaN'"),
+        ("file,label\n1.png,a\n2.png,b\n3.png,a|b", "line 4 has the label"),
+    ],
+)
+def test_cells_that_would_be_misread_are_refused(tmp_path, text, message):
+    with pytest.raises(InputError, match=message):
+        sources.folder(write(tmp_path, "1.png 2.png 3.png", labels=text))
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("splits.csv", "file,split\nstop/0.png,train\nstop/1.png,test\nyield/1.png,test"),
+        ("test.csv", "file\nstop/1.png\nyield/1.png"),
+        ("test.txt", "stop/1\nyield/1\n"),
+        ("test_list.txt", "stop/1.png 0\nyield/1.png 1\n"),
+    ],
+)
+def test_lists_of_splits_beside_class_folders(tmp_path, name, text):
+    (fill(tmp_path, "*") / name).write_text(text)
+    assert labels(sources.folder(tmp_path)) == {
+        "train": {"stop/0.png": "stop", "yield/0.png": "yield"},
+        "test": {"stop/1.png": "stop", "yield/1.png": "yield"},
+    }
+
+
+def test_hugging_faces_metadata(tmp_path):
+    lines = [json.dumps({"file_name": f"{n}.png", "label": label}) for n, label in enumerate(["a", "b"])]
+    (write(tmp_path, "0.png 1.png") / "metadata.jsonl").write_text("\n".join(lines))
+    assert labels(sources.folder(tmp_path)) == {"train": {"0.png": "a", "1.png": "b"}}
 
 
 def test_a_file_for_each_class_with_boxes_whose_axes_are_swapped_as_in_belgiumtsc(tmp_path):

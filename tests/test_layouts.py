@@ -61,6 +61,7 @@ def for_training(root, seed=0, **options):
         ({"train": "train/*"}, "test/images"),
         ({"train": "*/train", "test": "*/test"}, ""),
         ({"train": "*", "test": "test/*"}, ""),
+        ({"train": "*", "test": "*/test"}, "@eaDir"),
         ({"train": "*/clip1 */clip2"}, ""),
         ({"train": "*/images"}, "unlabeled"),
         ({"train": "test_project/*"}, ""),
@@ -90,6 +91,11 @@ def test_a_class_may_be_named_like_a_split(tmp_path, classes):
         ("2019/* 2020/*", {"train": "2019/*", "test": "2020/*"}),
         ("train/day/* train/night/* test/*", {"train": "train/day/* train/night/*", "test": "test/*"}),
         ("signs/* figures", {"train": "signs/*"}),
+        ("dataset/* screenshots", {"train": "dataset/*"}),
+        ("* holdout/*", {"train": "*", "test": "holdout/*"}),
+        ("Trainingsdaten/* Testdaten/*", {"train": "Trainingsdaten/*", "test": "Testdaten/*"}),
+        ("测试集/* 训练集/* 训练集/bump", {"train": "训练集/*", "test": "测试集/*"}),
+        ("* split", {"train": "*"}),
     ],
 )
 def test_unclear_folders_are_refused_with_an_override_that_works(tmp_path, folders, expected):
@@ -98,6 +104,11 @@ def test_unclear_folders_are_refused_with_an_override_that_works(tmp_path, folde
     message = str(refusal.value)
     (override,) = shlex.split(message[message.index("'data.splits") : message.index("}'") + 2])
     assert understood(sources.folder(tmp_path, splits=value_of(override))) == expected
+
+
+def test_folders_within_a_class_are_named(tmp_path):
+    (note,) = sources.folder(fill(tmp_path, "warning/curve warning/bump order/stop order/yield order/clip1")).notes
+    assert note.endswith("order/stop, order/yield, warning/bump, warning/curve.")
 
 
 def test_the_user_can_say_that_look_alike_folders_are_classes(tmp_path):
@@ -125,7 +136,9 @@ def test_mistakes_in_data_splits(tmp_path, splits, message):
         ("train test/*", "in train .* no labels"),
         ("train/* val/* val/bump", "a class that training lacks: bump"),
         ("train/* test/unknown", "shares no class"),
-        ("a/train/* a/test/* b/train/* b/test/*", "data.splits"),
+        ("a/train/* a/test/* b/train/* b/test/*", "each hold splits"),
+        ("train/* val/* val/images", "val/images .*not named like a class"),
+        ("JPEGImages SegmentationClass", "needs a folder for each class"),
     ],
 )
 def test_splits_that_cannot_be_trained_on(tmp_path, folders, message):

@@ -61,6 +61,8 @@ def doubts(splits: Splits) -> Iterator[str]:
     if splits.test and (untrained := _untrained(splits, splits.test)):
         count = (train.class_counts[splits.test.labels] == 0).sum()
         yield f"only the test set has {listed(untrained, 20)}. These {count:,} images count as mistakes."
+    if splits.test and (splits.test.class_counts > 0).sum() == 1:
+        yield f"every test image has the label {train.class_names[splits.test.labels[0]]}, so test_acc says little."
     if splits.val and (unchecked := _names(train, (train.class_counts > 0) & (splits.val.class_counts == 0))):
         yield f"the validation set has no image of {listed(unchecked)}, so val_acc says nothing about them."
     earlier, where = train.tracks, "training"

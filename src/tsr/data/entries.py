@@ -9,14 +9,14 @@ from typing import NamedTuple
 
 from tsr.data import sheets
 from tsr.data.image_index import ImageIndex
-from tsr.data.labels import Row, read_labels
+from tsr.data.labels import Row, read_labels, read_split_list
 from tsr.data.layout import Layout, unclear_splits
 from tsr.data.names import class_identity, listed, split_in, split_named
 from tsr.data.tree import File, Tree
 from tsr.errors import InputError, suggest
 
 NO_LABEL_FILES = "none"
-GUESSES = re.compile("submission|prediction")  # tables that look like label files, and hold no truth
+GUESSES = re.compile(r"submission|prediction|^sample[._-]")  # tables that look like label files, and hold no truth
 CHOICE = f"Use the folders alone with data.labels={NO_LABEL_FILES}, or name the label file with data.labels."
 
 
@@ -35,7 +35,7 @@ def named_tables(tree: Tree, labels: str | None) -> list[File] | None:
     found = found or [file for file in tree.files if f"/{file.name}".endswith(f"/{labels}")]
     if not found and (path := Path(labels).expanduser()).is_file():
         return [File(path.name, str(path), (path.stat().st_size, path.stat().st_ctime_ns))]
-    tables = [file for file in tree.files if file.basename.endswith(sheets.SUFFIXES)]
+    tables = list(filter(sheets.is_sheet, tree.files))
     if found := found or [file for file in tables if fnmatch.fnmatch(f"/{file.name}", f"*/{labels}")]:
         return found
     names = [file.name for file in tables]
@@ -46,19 +46,15 @@ def read_entries(
     tree: Tree, tables: list[File] | None, index: ImageIndex, layout: Layout, split_of_table: dict[str, str], told: bool
 ) -> Iterator[Entry]:
     """Each row of each label file, with its image and, where something says so, its split."""
-    found = [f for f in tree.files if f.basename.endswith(sheets.SUFFIXES) and not GUESSES.search(f.basename)]
+    found = [file for file in tree.files if _may_be_table(file, bool(layout.classes), split_of_table)]
     remedy = f" {CHOICE}" if layout.classes and tables is None else ""
     for table in found if tables is None else tables:
         try:
-            rows = read_labels(table)
-        except sheets.NoHeaderError:
-            if tables is None and (layout.classes or len(found) > 1):
-                continue
-            raise
+            rows = _rows(table, optional=tables is None and bool(layout.classes or len(found) > 1), lists=bool(remedy))
         except InputError as error:
             raise InputError(f"{error}{remedy}") from error
         by_user = next((s for path, s in split_of_table.items() if f"/{table.name}".endswith(f"/{path}")), None)
-        by_name = split_in(table.name.rpartition("/")[2].rpartition(".")[0])
+        by_name = split_in(table.stem)
         located = [(row, _locate(row, table, index, layout, by_user or by_name, remedy)) for row in rows]
         if missing := [row for row, file in located if file is None]:
             if len(missing) == len(rows) and remedy:  # it is about other images
@@ -67,10 +63,29 @@ def read_entries(
             raise InputError(f"{missing[0].where}: there is no image {missing[0].file!r}{more}.{remedy}")
         for row, file in located:
             assert file
+            if not (row.label or file in layout.classes):
+                continue
             by_folder = layout.splits.get(file) or (None if told else _split_in_path(file, layout))
             # train.csv may list all the images, of which some were moved to val/ since.
             inferred = _split_cell(row) or (by_folder if by_name in (None, "train") else None) or by_name
             yield Entry(row, table, file, by_user or by_folder if told else inferred)
+
+
+def _may_be_table(file: File, has_classes: bool, named: Mapping[str, str]) -> bool:
+    if any(f"/{file.name}".endswith(f"/{path}") for path in named):
+        return True
+    is_list = has_classes and file.basename.endswith(".txt") and split_named(file.stem.removesuffix("_list"))
+    return bool(is_list or (sheets.is_sheet(file) and not GUESSES.search(file.basename)))
+
+
+def _rows(table: File, optional: bool, lists: bool) -> list[Row]:
+    """With `lists`, class folders give the labels, so a file may give splits alone."""
+    try:
+        return read_labels(table)
+    except sheets.NoHeaderError:
+        if not optional:
+            raise
+    return read_split_list(table) if lists else []
 
 
 def _locate(row: Row, table: File, index: ImageIndex, layout: Layout, split: str | None, remedy: str) -> File | None:
@@ -85,9 +100,9 @@ def _locate(row: Row, table: File, index: ImageIndex, layout: Layout, split: str
 
 
 def _split_cell(row: Row) -> str | None:
-    if (given := row.cells.get("split")) and not split_named(given):
+    if (given := row.cells.get("split")) and not split_in(given):
         raise InputError(f"{row.where}: the split is {given!r}. Write train, val or test.")
-    return split_named(given) if given else None
+    return split_in(given) if given else None
 
 
 def _split_in_path(file: File, layout: Layout) -> str | None:
@@ -102,7 +117,7 @@ def require_agreement(entries: list[Entry], classes: Mapping[File, str]) -> None
     label_of: dict[object, object] = {}
     folder_of: dict[object, object] = {}
     for row, table, file, _ in entries:
-        if file in classes:
+        if file in classes and row.label:
             folder, label = class_identity(classes[file]), class_identity(row.label)
             consistent = label_of.setdefault((table, folder), label) == label
             consistent &= folder_of.setdefault((table, label), folder) == folder

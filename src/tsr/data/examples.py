@@ -40,16 +40,21 @@ class Listing(NamedTuple):
 def list_examples(tree: Tree, tables: list[File] | None, named: Named, crop: bool) -> Listing:
     """Label files that are named decide alone. Those that are only found must agree with the class folders."""
     if not (images := list(filter(is_image, tree.files))):
-        raise InputError(f"found no images under {tree.root}.")
-    split_of_table = {path: s for s, paths in (named or {}).items() for path in paths if path.endswith(sheets.SUFFIXES)}
-    if split_of_table and tables is None:
-        tables = [table for path in split_of_table for table in named_tables(tree, path) or []]
+        archives = [file.name for file in tree.files if file.basename.endswith((".zip", ".tar", ".gz", ".7z", ".rar"))]
+        raise InputError(f"found no images under {tree.root}." + f" Unpack {listed(archives)}." * bool(archives))
+    split_of_table = {
+        path: s for s, paths in (named or {}).items() for path in paths if path.endswith((*sheets.SUFFIXES, ".txt"))
+    }
+    for path in split_of_table:
+        named_tables(tree, path)  # raises if there is none
     folders = named and {s: [path for path in paths if path not in split_of_table] for s, paths in named.items()}
     layout, unclear = Layout({}, {}, {}, []), None
     try:
-        layout = read_layout(images, folders and {split: paths for split, paths in folders.items() if paths})
+        layout = read_layout(images, {split: paths for split, paths in (folders or {}).items() if paths} or None)
     except UnclearLayoutError as error:
         unclear = error
+    if folders and not any(folders.values()):  # the label files alone give the splits
+        layout = layout._replace(splits={}, places={})
     entries = list(read_entries(tree, tables, ImageIndex(images), layout, split_of_table, named is not None))
     # Label files make the folders' roles needless if they give every split, or are named and no folder hints at one.
     needless = (entries and all(entry.split for entry in entries)) or (tables and not _hint_at_splits(tree))
@@ -60,7 +65,8 @@ def list_examples(tree: Tree, tables: list[File] | None, named: Named, crop: boo
     require_agreement(entries, layout.classes)
     examples = _from_entries(with_splits(entries, layout, named is not None), layout.classes, crop)
     in_tables = {entry.file for entry in entries}
-    for file in layout.classes.keys() - in_tables:
+    unlisted = layout.classes.keys() - in_tables
+    for file in unlisted & layout.splits.keys() if named else unlisted:
         examples.append(Example(file, layout.classes[file], layout.splits.get(file, "train")))
     examples.sort(key=lambda example: (example.file.name, example.box or ()))
     _require_labels(tree, examples, layout, crop, decided=bool(tables))
@@ -109,10 +115,12 @@ def _require_labels(tree: Tree, examples: list[Example], layout: Layout, crop: b
             folders = sorted({file.folder or "." for file, its_split in layout.splits.items() if its_split == split})
             raise InputError(
                 f"the images in {listed(folders)} under {tree.root} have no labels. Sort them into a folder for each "
-                "class, or list them in a label file, or name the splits to use with 'data.splits'."
+                "class, or list them in a CSV file, or name the splits to use with 'data.splits'."
             )
     if not examples:
-        raise InputError(f"{tree.root} needs a folder for each class, or a label file that lists its images.")
+        raise InputError(
+            f"{tree.root} needs a folder for each class, or a CSV file that lists its images with their labels."
+        )
     for label, file in {label: file for file, label in layout.classes.items()}.items():
         if has_guessed_name(file) and NOT_DOS_TEXT.search(label):
             raise InputError(

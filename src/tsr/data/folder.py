@@ -14,8 +14,9 @@ from tsr.data.decoding import Source, read_images
 from tsr.data.entries import named_tables
 from tsr.data.examples import Example, Listing, Named, list_examples
 from tsr.data.frames import FRAME_NAME
+from tsr.data.layout import Layout
 from tsr.data.leftovers import left_out, lost_classes
-from tsr.data.names import SPLIT_NAMES, class_identity, listed
+from tsr.data.names import SPLIT_NAMES, class_identity, is_bundle, listed, split_named
 from tsr.data.signset import Reading, SignSet, Splits, origins_of, short_hash
 from tsr.data.tree import Tree, state, survey
 
@@ -54,7 +55,14 @@ def _read(tree: Tree, listing: Listing, size: int, crop: bool) -> Splits:
     lost = lost_classes(tree, listing.layout.class_parents)
     places = {split: _place(listing, split) for split in counts}
     reading = Reading(places, left_out(tree, listing.used), lost, len(names) - len(learnt))
-    return Splits(train, val or None, test or None, reading=reading)
+    return Splits(train, val or None, test or None, _merged_folders(listing.layout), reading)
+
+
+def _merged_folders(layout: Layout) -> tuple[str, ...]:
+    """A note on folders within a class's folder, which their owner may have meant as classes."""
+    inner = {file.folder for file, name in layout.classes.items() if name != file.folder.rpartition("/")[2]}
+    names = sorted(path for path in inner if not (is_bundle(last := path.rpartition("/")[2]) or split_named(last)))
+    return (f"folders within a class folder are part of that class: {listed(names)}.",) if names else ()
 
 
 def _identities(examples: list[Example], hashes: list[int]) -> tuple[list[str], list[int]]:

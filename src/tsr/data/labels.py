@@ -4,11 +4,12 @@ import json
 import math
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from typing import NamedTuple
 
 from tsr.data.images import Box
-from tsr.data.names import listed, split_named
-from tsr.data.sheets import NoHeaderError, Sheet, plain, read_sheet
+from tsr.data.names import listed, split_in, split_named
+from tsr.data.sheets import NoHeaderError, Sheet, plain, read_sheet, read_text
 from tsr.data.tree import File
 from tsr.errors import InputError
 
@@ -27,6 +28,7 @@ COLUMNS = {
 }
 # Beside these, Label Studio has a column for the image, and one that the project's author names for the label.
 LABEL_STUDIO = {"annotationid", "annotator", "createdat", "updatedat", "leadtime", "id", "agreement"}
+MISSING = ("nan", "n/a", "#n/a", "null", "<na>")
 
 
 class Row(NamedTuple):
@@ -62,8 +64,7 @@ def read_labels(file: File) -> list[Row]:
     """A row for each sign that the file lists."""
     sheet = read_sheet(file, has_file_and_label, lambda headings: len(headings) > 2 and "file" in _headed(headings))
     headings, columns = list(map(plain, sheet.header)), find_columns(sheet)
-    if "split" not in columns and (index := _column_of_splits(sheet, columns)) is not None:
-        columns["split"] = index
+    sheet, columns = _with_split_column(sheet, columns)
     others = [i for i, heading in enumerate(sheet.header) if heading and i not in columns.values()]
     if {"annotationid", "annotator"} <= set(headings):
         own = [index for index in others if headings[index] not in LABEL_STUDIO]
@@ -72,9 +73,27 @@ def read_labels(file: File) -> list[Row]:
         return _one_hot_rows(sheet, columns, classes)
     if "label" not in columns:
         raise NoHeaderError(f"{file} needs a header row with a 'file' column and a 'label' column.")
-    for line, cells in sheet.lines:
-        sheet.require_readable(cells[columns["label"]], line)
+    labels = {cells[columns["label"]]: line for line, cells in reversed(sheet.lines)}
+    for label, line in reversed(labels.items()):
+        sheet.require_readable(label, line)
+        parts = [part.strip() for part in re.split("[|;,]", label)]
+        if label.lower() in MISSING or (len(parts) > 1 and all(part and part in labels for part in parts)):
+            raise InputError(f"{file}, line {line} has the label {label!r}. Give each image one class.")
     return [sign for row in plain_rows(sheet, columns) for sign in _signs(row)]
+
+
+def read_split_list(file: File) -> list[Row]:
+    """Rows without labels, from a table of files and splits, or from a list such as test.txt, a file on each line."""
+    with suppress(NoHeaderError):
+        sheet = read_sheet(file, lambda headings: "file" in _headed(headings))
+        sheet, columns = _with_split_column(sheet, find_columns(sheet))
+        if "split" in columns or split_in(file.stem):
+            return [
+                Row(f"{file}, line {n}", {"label": ""} | {k: c[i] for k, i in columns.items()}) for n, c in sheet.lines
+            ]
+    lines = enumerate(read_text(file)[0].splitlines() if split_in(file.stem) else [], 1)
+    names = ((number, re.sub(r"[,;\t].*| \d+$", "", line.strip())) for number, line in lines)  # without a label
+    return [Row(f"{file}, line {number}", {"file": name, "label": ""}) for number, name in names if name]
 
 
 def has_file_and_label(headings: list[str], accepted: Mapping[str, tuple[str, ...]] = COLUMNS) -> bool:
@@ -105,13 +124,17 @@ def _headed(headings: list[str], accepted: Mapping[str, tuple[str, ...]] = COLUM
     return {name: heading for name, heading in found.items() if heading}
 
 
-def _column_of_splits(sheet: Sheet, columns: Mapping[str, int]) -> int | None:
-    """One that holds the names of splits under any other heading, such as `usage`."""
-    for index in sorted(set(range(len(sheet.header))) - set(columns.values())):
-        values = {cells[index] for _, cells in sheet.lines} - {""}
-        if len(values) <= 9 and set(map(split_named, values)) & {"val", "test"}:
-            return index
-    return None
+def _with_split_column(sheet: Sheet, columns: dict[str, int]) -> tuple[Sheet, dict[str, int]]:
+    """Under any heading, such as `usage`, a column may name splits. One such as `is_test` flags them."""
+    for index in () if "split" in columns else sorted(set(range(len(sheet.header))) - set(columns.values())):
+        values, heading = {cells[index] for _, cells in sheet.lines} - {""}, plain(sheet.header[index])
+        if len(values) <= 9 and any(map(split_named, values)):
+            return sheet, columns | {"split": index}
+        if heading.startswith("is") and (flagged := split_named(heading[2:])) and None not in map(_tick, values):
+            other = "test" if flagged == "train" else ""
+            lines = [(n, [*c[:index], flagged if _tick(c[index]) else other, *c[index + 1 :]]) for n, c in sheet.lines]
+            return sheet._replace(lines=lines), columns | {"split": index}
+    return sheet, columns
 
 
 def _one_hot_columns(sheet: Sheet, columns: Mapping[str, int], others: list[int]) -> list[int]:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import NamedTuple
 
-from tsr.data.names import SPLIT_NAMES, class_identity, is_bundle, listed, split_in, split_named
+from tsr.data.names import SPLIT_NAMES, class_identity, is_bundle, is_no_class, listed, split_in, split_named
 from tsr.data.tree import File
 from tsr.errors import InputError, suggest
 
@@ -77,7 +77,7 @@ def read_layout(images: Iterable[File], named: Mapping[str, Sequence[str]] | Non
     known: set[object] = set()
     for split in SPLIT_NAMES:
         for folder in (splits or {"train": [root]}).get(split, []):
-            parent, classes = _classes(folder, known)
+            parent, classes = _classes(folder, known, told=named is not None)
             if named is None:
                 _require_plain_classes(parent, classes, split, layout.places)
             layout.splits.update(dict.fromkeys(folder.all_images(), split) if splits else {})
@@ -120,10 +120,11 @@ def splits_override(places: Mapping[str, Sequence[str]]) -> str:
 
 
 def unclear_splits(reason: str, paths: Sequence[str], more: str = "") -> UnclearLayoutError:
-    """With an override that would settle it, in which each name keeps the role that it suggests."""
+    """With an override that would settle it. Where a name hints at no role, the first path is for training."""
     places = defaultdict(list)
     for path in paths:
-        places[split_in(path.rpartition("/")[2]) or ""].append(path)
+        name = path.rpartition("/")[2]
+        places[split_in(name) or next((split for split in SPLIT_NAMES if split in name.lower()), "")].append(path)
     for path in places.pop("", []):
         places[next((split for split in ("train", "test", "val") if split not in places), "train")].append(path)
     example = splits_override({split: places[split][:3] for split in SPLIT_NAMES if split in places})
@@ -153,29 +154,31 @@ def _folder(root: Folder, path: str) -> Folder:
 
 
 def _splits_within_classes(parent: Folder) -> Layout | None:
-    """CLASS/SPLIT/image."""
-    classes = list(parent.children.values())
-    parts = [(child, part, split_named(part.name)) for child in classes for part in child.children.values()]
-    if not parts or any(split_named(child.name) for child in classes) or any(child.images for child in classes):
+    """CLASS/SPLIT/image. A class's other images are for training."""
+    classes = [child for child in parent.children.values() if not is_no_class(child.name)]
+    parts = [(child, part) for child in classes for part in child.children.values() if split_named(part.name)]
+    holders = {child for child, _ in parts}
+    if any(split_named(child.name) for child in classes) or any(part.class_like() for _, part in parts):
         return None
-    if not all(split and not part.class_like() for _, part, split in parts):
+    if len(holders) < 2 and not any(child.images for child in holders):
         return None
-    layout = Layout({}, {}, defaultdict(list), [parent.path])
-    for child, part, split in parts:
-        layout.splits.update(dict.fromkeys(part.all_images(), str(split)))
-        layout.classes.update(dict.fromkeys(part.all_images(), child.name))
-        layout.places[str(split)].append(part.path)
+    named = {image: child.name for child in classes for image in child.all_images()}
+    layout = Layout(dict.fromkeys(named, "train"), named, defaultdict(list), [parent.path])
+    for _, part in parts:
+        layout.splits.update(dict.fromkeys(part.all_images(), split := str(split_named(part.name))))
+        layout.places[split].append(part.path)
     return layout
 
 
 def _find_splits(top: Folder) -> dict[str, list[Folder]]:
     chain = top.chain()
     children = list(chain[-1].children.values())
-    if found := _splits_among(chain[-1], children):
-        return found
-    deeper = {child.path: found for child in children if child.children and (found := _named_splits_below(child))}
+    unnamed = [child for child in children if child.children and not split_in(child.name)]
+    deeper = {child.path: found for child in unnamed if (found := _named_splits_below(child))}
     if len(deeper) > 1:
         raise UnclearLayoutError(f"{listed(list(deeper))} each hold splits. Point 'data.root' at one of them.")
+    if found := _splits_among(chain[-1], children):
+        return found
     lone = [{split: [folder]} for folder in chain[1:] if (split := split_named(folder.name))]
     return next(iter([*deeper.values(), *reversed(lone)]), {})
 
@@ -200,15 +203,24 @@ def _splits_among(parent: Folder, children: list[Folder]) -> dict[str, list[Fold
             splits.setdefault(role, []).append(child)
     if not sharing and all(roles.values()) and len(splits) == 1 and not any(map(split_named, parent.children)):
         return {}  # classes such as `train_crossing` and `no_train`
+    by_size = sorted(children, key=lambda child: -len(child.all_images()))
+    names = {class_identity(child.name) for child in children}
+    for child in by_size:
+        held = child.class_like() - {class_identity(child.name)}
+        if not roles[child] and 2 * len(held & names) > len(held):
+            reason = f"{child.path} holds the same classes as lie beside it, so it looks like a split"
+            raise unclear_splits(reason, [parent.path or ".", *(c.path for c in children if c is child or roles[c])])
     if not all(roles[child] for child in sharing):
-        paths = [child.path for child in children if child in sharing or roles[child]]
+        paths = [child.path for child in by_size if child in sharing or roles[child]]
         reason = f"{listed(paths)} hold the same folders, so they look like splits, but their names do not say which"
         raise unclear_splits(reason, paths, "" if splits else IF_CLASSES)
     for split, folders in splits.items():
         if len(folders) > 1:
             paths = [child.path for child in children if roles[child]]
             raise unclear_splits(
-                f"{listed([folder.path for folder in folders])} could each be the {split} split", paths
+                f"{listed([folder.path for folder in folders])} could each be the {split} split",
+                paths,
+                "Each needs class folders or a label file.",
             )
     if splits and "train" not in splits and not all(roles.values()):  # the classes, beside a folder for testing
         splits["train"] = [parent]
@@ -230,17 +242,16 @@ def _sharing_classes(folders: Sequence[Folder]) -> set[Folder]:
     return sharing
 
 
-def _classes(split: Folder, known: set[object]) -> tuple[Folder, list[Folder]]:
+def _classes(split: Folder, known: set[object], told: bool) -> tuple[Folder, list[Folder]]:
     """The folder that holds a split's classes, and those. `known` are the classes of the training set."""
     chain = split.chain()
     steps = list(pairwise(chain))
     for parent, child in steps:
         if class_identity(child.name) in known:
             return parent, [child]
-    children = list(chain[-1].children.values())
-    named = [child for child in children if not is_bundle(child.name) or class_identity(child.name) in known]
-    if named:
-        return chain[-1], named
+    children = [child for child in chain[-1].children.values() if not is_no_class(child.name)]
+    if children and (told or any(not is_bundle(c.name) or class_identity(c.name) in known for c in children)):
+        return chain[-1], children
     lone = [(parent, [child]) for parent, child in steps if not (is_bundle(child.name) or split_named(child.name))]
     return lone[-1] if lone else (chain[-1], [])
 
@@ -258,4 +269,9 @@ def _require_plain_classes(parent: Folder, classes: list[Folder], split: str, pl
         raise UnclearLayoutError(
             f"the classes may be the folders in {nested[0].path}, or {listed([folder.path for folder in classes])}. "
             f"Add {inner} for the first, or {outer} for the second."
+        )
+    if odd := [folder.path for folder in classes if is_bundle(folder.name)]:
+        raise UnclearLayoutError(
+            f"{listed(odd)} is among the class folders, but not named like a class. Move it away, or if it is one, "
+            f"add {splits_override(places | {split: [parent.path or '.']})}."
         )

@@ -8,11 +8,10 @@ from tsr.errors import InputError, suggest
 
 SPLIT_NAMES = {"train": "train(ing)?", "val": "val(id|idation)?", "test": "test(ing)?"}
 FILLER = r"sets?|data|dataset|images?|imgs?|photos?|pictures?|pics?|files|final|split"
+# Folders of images that are never a class.
+NO_CLASS = r"unlabell?ed|unsorted|thumb(nail)?s|masks?|segmentation\w*|@eadir|\$recycle\.bin"
 # Folders that hold some of a class's images, or that hold images without saying what they show.
-BUNDLE = re.compile(
-    rf"({FILLER}|unlabell?ed|unsorted|(clip|video|vid|frames|track|seq|sequence|burst|take|scene|shot|batch|part)s?)"
-    r"[\W_]*\d*"
-)
+BUNDLE = rf"({FILLER}|jpegimages|(clip|video|vid|frame|track|seq|sequence|burst|take|scene|shot|batch|part)s?)[\W_]*\d*"
 
 
 def class_identity(label: str) -> tuple[int, int, str]:
@@ -33,7 +32,11 @@ def split_named(name: str) -> str | None:
 
 
 def is_bundle(name: str) -> bool:
-    return bool(BUNDLE.fullmatch(name.lower()))
+    return bool(re.fullmatch(f"{BUNDLE}|{NO_CLASS}", name.lower()))
+
+
+def is_no_class(name: str) -> bool:
+    return bool(re.fullmatch(NO_CLASS, name.lower()))
 
 
 def model_ids(labels: Sequence[str], names: tuple[str, ...]) -> list[int]:

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import json
 import re
 import unicodedata
 from collections.abc import Callable
@@ -45,8 +46,12 @@ def plain(heading: str) -> str:
     return re.sub(r"[\W_]", "", heading).lower()
 
 
-def read_sheet(file: File, *header_tests: Callable[[list[str]], bool]) -> Sheet:
-    """The header is the first line whose `plain` headings, under some separator, pass the first test that any does."""
+def is_sheet(file: File) -> bool:
+    return file.basename.endswith(SUFFIXES) or file.basename == "metadata.jsonl"
+
+
+def read_text(file: File) -> tuple[str, bool]:
+    """And whether it was stored as Unicode."""
     with file.open() as stream:
         content = b"".join(islice(iter(lambda: stream.read(2**20), b""), MAX_BYTES // 2**20 + 1))
     if len(content) > MAX_BYTES:
@@ -54,7 +59,14 @@ def read_sheet(file: File, *header_tests: Callable[[list[str]], bool]) -> Sheet:
     decoded = charset_normalizer.from_bytes(content, threshold=1, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
     if decoded is None or content.startswith(b"PK\x03\x04"):
         raise InputError(f"{file} is not text that tsr can read. Save it as CSV UTF-8.")
-    text = unicodedata.normalize("NFC", str(decoded))
+    return unicodedata.normalize("NFC", str(decoded)), decoded.encoding != "cp1252"
+
+
+def read_sheet(file: File, *header_tests: Callable[[list[str]], bool]) -> Sheet:
+    """The header is the first line whose `plain` headings, under some separator, pass the first test that any does."""
+    text, is_unicode = read_text(file)
+    if file.basename.endswith(".jsonl"):
+        text = _as_csv(text, file)
     try:
         for test in header_tests:
             for number, line in enumerate(islice(io.StringIO(text, newline=None), 50), 1):
@@ -64,7 +76,7 @@ def read_sheet(file: File, *header_tests: Callable[[list[str]], bool]) -> Sheet:
                     ]
                     if test(list(map(plain, header))):
                         lines = _lines(text, delimiter, number, header, file)
-                        return Sheet(file, header, lines, decoded.encoding != "cp1252")
+                        return Sheet(file, header, lines, is_unicode)
     except csv.Error as error:
         raise InputError(f"{file} is not valid CSV: {error}.") from error
     raise NoHeaderError(f"{file} needs a header row with a 'file' column and a 'label' column.")
@@ -84,3 +96,15 @@ def _lines(text: str, delimiter: str, header_line: int, header: list[str], file:
             )
         lines.append((reader.line_num, (cells + [""] * len(header))[: len(header)]))
     return lines
+
+
+def _as_csv(text: str, file: File) -> str:
+    """Hugging Face's metadata.jsonl has a JSON object on each line."""
+    try:
+        records = [json.loads(line) for line in text.split("\n") if line.strip()]
+        writer = csv.DictWriter(buffer := io.StringIO(), list(records[0]), extrasaction="ignore")
+        writer.writeheader()
+        writer.writerows({k: json.dumps(v) if isinstance(v, dict | list) else v for k, v in r.items()} for r in records)
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+        raise InputError(f"{file} should hold a JSON object on each line.") from error
+    return buffer.getvalue()

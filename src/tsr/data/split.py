@@ -57,6 +57,7 @@ def _redrawn(
     if pooled := " and ".join(dict.fromkeys(places.pop(name) for name in ("train", "val") if name in places)):
         places["train"] = pooled
     places["val"] = "tracks that are held out of training" + ("" if fold is None else f" as fold {fold}")
+    places["val"] += "" if seen is None else ", among those that the run in init_from did not learn"
     learnt = () if seen is None else np.unique(signs.tracks[signs.among(seen)])
     if share == 0:
         train, val = signs, None

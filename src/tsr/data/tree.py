@@ -35,6 +35,10 @@ class File(NamedTuple):
         return self.name.rpartition("/")[0]
 
     @property
+    def stem(self) -> str:
+        return self.name.rpartition("/")[2].rpartition(".")[0]
+
+    @property
     def basename(self) -> str:
         """The last part of the name, in lower case."""
         return self.name.rpartition("/")[2].lower()

@@ -21,7 +21,8 @@ from tsr.runs.artifacts import CONFIG, IMAGES
 from tsr.runs.config import DataConfig, RunConfig
 from tsr.runs.held_out import History
 from tsr.runs.image_list import ImageList, as_listed, from_csv, image_list
-from tsr.tracking.record import TRAINING, Tag
+from tsr.tracking.client import StoreError
+from tsr.tracking.record import Tag
 from tsr.tracking.run import Run
 from tsr.tracking.store import open_store
 
@@ -68,7 +69,7 @@ def _source(source: str, size: int) -> Splits:
 
 @lru_cache(maxsize=1)
 def _splits(source: str, size: int, choice: tuple[float | None, int | None, int, int], seen_by: str | None) -> Splits:
-    history = history_of(open_store().find(seen_by, TRAINING)) if seen_by else None
+    history = history_of(_run(seen_by)) if seen_by else None
     return with_validation(_source(source, size), *choice, history.learnt if history else None)
 
 
@@ -91,6 +92,13 @@ def _settings(data: DataConfig) -> dict[str, object]:
     return data.model_dump(exclude={"root", "batch_size"})
 
 
+def _run(run_id: str) -> Run:
+    try:
+        return open_store().run(run_id)
+    except StoreError as error:
+        raise InputError(f"'data.seen_by' is {run_id}, which is not the full id of a run in this store.") from error
+
+
 def _list_of(run: Run) -> ImageList:
     return from_csv(run.read(IMAGES), f"the {IMAGES} of run {run.record.short_id}")
 
@@ -108,8 +116,8 @@ def history_of(run: Run) -> History | None:
             return None
     earlier = None
     if config.init_from and config.init_from.isalnum():
-        with suppress(InputError):  # that run has been deleted
-            earlier = history_of(open_store().find(config.init_from, TRAINING))
+        with suppress(InputError):  # that run is gone
+            earlier = history_of(_run(config.init_from))
     return History(listed, np.concatenate([listed["train"], earlier.learnt]) if earlier else listed["train"])
 
 

@@ -37,7 +37,12 @@ def choose(data: Splits, split: str | None, history: History | None) -> tuple[st
         split = "val"
     split = split or ("test" if data.test else ALL_IMAGES)
     if history and own and split in ("train", "val") and split in history.listed:
-        return split, _listed(data, history.listed[split], split)
+        everything = data.everything()
+        if added := (~everything.among(np.concatenate(list(history.listed.values())))).sum():
+            log.warning(
+                "%s images are new since the run, and are not scored. Put them in test/ for that.", f"{added:,}"
+            )
+        return split, _listed(everything, history.listed[split], split)
     if (signs := data.everything() if split == ALL_IMAGES else data.present().get(split)) is None:
         why = "the run held none out" if own else "tsr evaluate does not draw one"
         raise InputError(
@@ -51,7 +56,13 @@ def unseen(signs: SignSet, data: Splits, history: History, split: str) -> SignSe
     tracks = np.concatenate([part.tracks[part.among(history.learnt)] for part in data.present().values()])
     learnt = signs.among(history.learnt) | np.isin(signs.tracks, tracks[tracks != UNKNOWN_TRACK])
     if split in ("val", "test") and split in history.listed:  # so that the score is the one that the run logged
-        learnt &= ~signs.among(history.listed[split])
+        kept = learnt & signs.among(history.listed[split])
+        learnt &= ~kept
+        if kept.any():
+            log.warning(
+                "%s of the run's own %s images are copies or near-copies of learnt ones, so the score may be too high.",
+                f"{kept.sum():,}", split,
+            )  # fmt: skip
     if learnt.all():
         raise InputError("the run learnt from all of these images. Name other data with data=folder data.root=FOLDER.")
     if learnt.any():
@@ -59,8 +70,8 @@ def unseen(signs: SignSet, data: Splits, history: History, split: str) -> SignSe
     return signs[~learnt] if learnt.any() else signs
 
 
-def _listed(data: Splits, origins: np.ndarray, split: str) -> SignSet:
-    rows = rows_of(origins, signs := data.everything())
+def _listed(signs: SignSet, origins: np.ndarray, split: str) -> SignSet:
+    rows = rows_of(origins, signs)
     if missing := (rows < 0).sum():
         if missing == len(rows):
             raise InputError(f"none of the run's {split} images is in this data any more.")

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from tsr.analysis.tables import inert
-from tsr.data.signset import ORIGIN, SignSet, Splits
+from tsr.data.signset import ORIGIN, Reading, SignSet, Splits
 from tsr.errors import InputError, require_format
 
 FORMAT = 1
@@ -36,7 +36,11 @@ def as_listed(data: Splits, listed: ImageList) -> Splits | None:
         return None
     added = np.delete(signs.origins["file"], used).tolist()
     left_out = data.reading.left_out | ({"images that the run did not have": added} if added else {})
-    reading = replace(data.reading, places=dict.fromkeys(rows, "the run's list of images"), left_out=left_out)
+    kept = (signs.class_counts == 0) | np.isin(np.arange(len(signs.class_names)), signs.labels[used])  # no new class
+    names = tuple(name for name, stays in zip(signs.class_names, kept, strict=True) if stays)
+    signs = replace(signs, labels=(np.cumsum(kept) - 1)[signs.labels], class_names=names)
+    places = dict.fromkeys(rows, "the run's list of images")
+    reading = Reading(places, left_out, test_only=int(kept[len(data.model_classes) :].sum()))
     return replace(data.with_sets({split: signs[found] for split, found in rows.items()}), reading=reading)
 
 
