@@ -177,6 +177,11 @@ def test_a_label_file_that_disagrees_with_the_folders_is_refused(tmp_path, rows)
     assert len(sources.folder(tmp_path, "labels.csv").train) == rows.count(",")
 
 
+def test_a_file_of_tracks_alone_is_used_too(tmp_path):
+    (fill(tmp_path, "*") / "tracks.csv").write_text("file,track\nstop/0.png,a\nstop/1.png,a")
+    assert sources.folder(tmp_path).train.tracks.tolist() == [0, 0, 1, 2]
+
+
 def test_tracks_are_per_class(tmp_path):
     rows = [(f"{c}{t}_{k}.png", c, t) for c, n in {"a": 4, "c": 1, "d": 2}.items() for t in range(n) for k in range(2)]
     text = "file,label,track\n" + "".join(f"{file},{label},{track}\n" for file, label, track in rows)

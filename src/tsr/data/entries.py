@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from tsr.data import sheets
 from tsr.data.image_index import ImageIndex
-from tsr.data.labels import Row, read_labels, read_split_list
+from tsr.data.labels import Row, read_labels, read_unlabelled
 from tsr.data.layout import Layout, unclear_splits
 from tsr.data.names import class_identity, listed, split_in, split_named
 from tsr.data.tree import File, Tree
@@ -85,7 +85,7 @@ def _rows(table: File, optional: bool, lists: bool) -> list[Row]:
     except sheets.NoHeaderError:
         if not optional:
             raise
-    return read_split_list(table) if lists else []
+    return read_unlabelled(table) if lists else []
 
 
 def _locate(row: Row, table: File, index: ImageIndex, layout: Layout, split: str | None, remedy: str) -> File | None:

@@ -82,12 +82,12 @@ def read_labels(file: File) -> list[Row]:
     return [sign for row in plain_rows(sheet, columns) for sign in _signs(row)]
 
 
-def read_split_list(file: File) -> list[Row]:
-    """Rows without labels, from a table of files and splits, or from a list such as test.txt, a file on each line."""
+def read_unlabelled(file: File) -> list[Row]:
+    """Rows without labels: from a table of splits, tracks or boxes, or from a list of files such as test.txt."""
     with suppress(NoHeaderError):
         sheet = read_sheet(file, lambda headings: "file" in _headed(headings))
         sheet, columns = _with_split_column(sheet, find_columns(sheet))
-        if "split" in columns or split_in(file.stem):
+        if columns.keys() & {"split", "track", "x1"} or split_in(file.stem):
             return [
                 Row(f"{file}, line {n}", {"label": ""} | {k: c[i] for k, i in columns.items()}) for n, c in sheet.lines
             ]
