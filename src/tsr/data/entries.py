@@ -10,8 +10,9 @@ from typing import NamedTuple
 from tsr.data import sheets
 from tsr.data.image_index import ImageIndex
 from tsr.data.labels import Row, read_labels, read_unlabelled
-from tsr.data.layout import Layout, unclear_splits
+from tsr.data.layout import Layout
 from tsr.data.names import class_identity, listed, split_in, split_named
+from tsr.data.split_setting import unclear_splits
 from tsr.data.tree import File, Tree
 from tsr.errors import InputError, suggest
 

@@ -9,8 +9,9 @@ from tsr.data.entries import Entry, named_tables, read_entries, require_agreemen
 from tsr.data.image_index import ImageIndex
 from tsr.data.images import Box, is_image
 from tsr.data.labels import Row
-from tsr.data.layout import Layout, UnclearLayoutError, read_layout
+from tsr.data.layout import Layout, read_layout
 from tsr.data.names import class_identity, listed, split_in
+from tsr.data.split_setting import IF_CLASSES, UnclearLayoutError
 from tsr.data.tree import File, Tree, has_guessed_name
 from tsr.errors import InputError
 
@@ -118,8 +119,10 @@ def _require_labels(tree: Tree, examples: list[Example], layout: Layout, crop: b
                 "class, or list them in a CSV file, or name the splits to use with 'data.splits'."
             )
     if not examples:
+        folders = sorted({file.folder for file in tree.files if is_image(file)} - {""})
         raise InputError(
             f"{tree.root} needs a folder for each class, or a CSV file that lists its images with their labels."
+            + f" {listed(folders)} are not named like classes. {IF_CLASSES}" * (len(folders) > 1)
         )
     for label, file in {label: file for file, label in layout.classes.items()}.items():
         if has_guessed_name(file) and NOT_DOS_TEXT.search(label):

@@ -11,9 +11,9 @@ from tsr.data.download import download
 from tsr.data.folder import read_folder
 from tsr.data.generated.synthetic import draw_splits
 from tsr.data.gtsrb import read_gtsrb
-from tsr.data.layout import named_splits
 from tsr.data.legacy import read_legacy_folder
 from tsr.data.signset import Splits
+from tsr.data.split_setting import named_splits
 from tsr.errors import InputError
 from tsr.folders import cache_folder
 

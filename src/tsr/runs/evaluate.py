@@ -20,10 +20,10 @@ from tsr.data.cache import preprocessed
 from tsr.data.checks import describe_left_out
 from tsr.data.entries import named_tables
 from tsr.data.examples import Example, list_examples
-from tsr.data.layout import named_splits
 from tsr.data.leftovers import left_out
 from tsr.data.names import model_ids
 from tsr.data.signset import SignSet, Splits
+from tsr.data.split_setting import named_splits
 from tsr.data.tree import survey
 from tsr.errors import InputError
 from tsr.figures.evaluation import add_evaluation
