@@ -28,6 +28,10 @@ def scene(random: Random, width: int = 96) -> Image.Image:
     return Image.fromarray(np.clip(pixels * np.linspace(1.4, 0.7, 96)[:, None, None], 0, 255).astype(np.uint8))
 
 
+def gray(picture: Image.Image) -> Image.Image:
+    return picture.convert("L").convert("RGB")
+
+
 def sign_on(background: Image.Image, sign: Image.Image, random: Random) -> Image.Image:
     side = int(background.width * random.uniform(0.65, 0.9))
     face = sign.resize((side, side), Image.Resampling.BILINEAR).rotate(random.uniform(-8, 8), Image.Resampling.BILINEAR)
@@ -41,6 +45,23 @@ def plain_signs(label: int, count: int, random: Random) -> list[Image.Image]:
     sign = draw_sign(label).resize((96, 96))
     grounds = (Image.new("RGB", (64, 64), tuple(random.integers(40, 230, 3).tolist())) for _ in range(count))
     return [_noisy(sign_on(ground, sign, random), 3, random) for ground in grounds]
+
+
+def discs(count: int, random: Random) -> list[Image.Image]:
+    """Different pictures with next to nothing in them: a disc of one colour, somewhere on noisy gray."""
+    colour, deviation, pictures = random.integers(0, 256, 3).tolist(), random.uniform(5, 25), []
+    for _ in range(count):
+        pixels = np.full((48, 48, 3), random.integers(60, 200), np.uint8)
+        cv2.circle(pixels, random.integers(16, 32, 2).tolist(), int(random.integers(8, 15)), colour, -1)
+        pictures.append(_noisy(Image.fromarray(pixels), deviation, random))
+    return pictures
+
+
+def burst(picture: Image.Image, random: Random) -> Image.Image:
+    """Another shot from a camera that is held almost still."""
+    shift = random.normal(0, 0.005, 2)
+    picture = _warped(picture.resize((48, 48)), random.normal(0, 0.5), 1.05, 0, shift, cv2.BORDER_REPLICATE)
+    return _noisy(picture, random.uniform(1, 3), random)
 
 
 def resaved(picture: Image.Image, random: Random) -> Image.Image:
@@ -73,7 +94,7 @@ def strong(picture: Image.Image, random: Random) -> Image.Image:
         pixels[top : top + side, left : left + side] = 0
     picture = ImageEnhance.Brightness(Image.fromarray(pixels)).enhance(random.uniform(0.75, 1.25))
     if random.random() < 0.15:
-        picture = picture.convert("L").convert("RGB")
+        picture = gray(picture)
     picture = picture.filter(ImageFilter.GaussianBlur(random.uniform(0, picture.width / 64)))
     return _jpeg(_noisy(picture, random.uniform(0, 5), random), random.integers(60, 95))
 
@@ -90,19 +111,17 @@ def clip(frames: int, random: Random) -> list[Image.Image]:
     return [_noisy(view.resize((64, 64), Image.Resampling.BILINEAR, tuple(box)), 3, random) for box in boxes]
 
 
-def drive_past(label: int, frames: int, random: Random) -> list[Image.Image]:
-    """A tracked sign grows and sways, while the scene slides by behind it."""
-    view, sign, light, pictures = (
-        scene(random, 98 + frames),
-        draw_sign(label).resize((96, 96)),
-        random.uniform(0.5, 1),
-        [],
-    )
+def drive_past(label: int, frames: int, random: Random, speed: int = 1, jitter: int = 0) -> list[Image.Image]:
+    """A tracked sign grows and sways, while the scene slides by behind it. Its box is off by up to `jitter` pixels."""
+    view, sign = scene(random, 98 + speed * frames), draw_sign(label).resize((96, 96))
+    light, pictures = random.uniform(0.5, 1), []
     for step in range(frames):
-        picture = view.resize((64, 64), Image.Resampling.BILINEAR, (step, 0, step + 96, 96))
+        picture = view.resize((64, 64), Image.Resampling.BILINEAR, (speed * step, 0, speed * step + 96, 96))
         side = 40 + 14 * step // frames
         face, corner = sign.resize((side, side), Image.Resampling.BILINEAR), (64 - side) // 2
-        picture.paste(face, (corner + round(3 * np.sin(step / 17)), corner + round(2 * np.sin(step / 11))), face)
+        left, top = corner + round(3 * np.sin(step / 17)), corner + round(2 * np.sin(step / 11))
+        right, down = random.integers(-jitter, jitter + 1, 2).tolist()
+        picture.paste(face, (left + right, top + down), face)
         pictures.append(_noisy(ImageEnhance.Brightness(picture).enhance(light * random.uniform(0.97, 1.03)), 3, random))
     return pictures
 

@@ -3,6 +3,8 @@
 python benchmarks/near_copies.py GTSRB/Train BelgiumTS/Training
 
 Each folder holds a folder for each class. File names end in TRACK_FRAME, and serve only as the truth.
+The weights were fitted to GTSRB's even classes, so its odd classes and all of BelgiumTSC are the fair test.
+The made-up sets are of kinds that the fit also used, but from other seeds.
 
 leaked: held-out images whose track also has an image in training, over ten 10% splits by group (or by image)
 apart: pairs of one track that are in different groups
@@ -66,7 +68,6 @@ def report(name: str, thumbnails: np.ndarray, labels: np.ndarray, tracks: np.nda
 
 
 def real_samples(folder: Path) -> Iterator[Sample]:
-    """The weights were fitted to the even classes, so the odd ones are the fair test."""
     for half, name in enumerate(("even", "odd")):
         files = sorted(file for file in folder.glob("*/*_*") if int(file.parent.name) % 2 == half)
         labels = np.array([int(file.parent.name) for file in files])
@@ -93,8 +94,16 @@ def made_up_samples() -> Iterator[Sample]:
         yield from copies(draw.__name__, [draw(random) for _ in range(200)], rows[:200] % 4)
     frames = [frame for _ in range(4) for frame in make.clip(150, random)]
     yield "clips of 150 frames", make.thumbnails(frames), rows // 300, rows // 150
-    frames = [frame for label in (2, 2, 14, 14) for frame in make.drive_past(label, 150, random)]
-    yield "signs in clips of 150 frames", make.thumbnails(frames), rows // 300, rows // 150
+    for name, length, speed, jitter in (
+        ("signs in clips of 150 frames", 150, 1, 0),
+        ("  with a jittering box", 150, 1, 2),
+        ("  of 30 frames, twice as fast", 30, 2, 1),
+    ):
+        labels = np.repeat([1, 13, 17, 25, 35], 450)
+        frames = [
+            frame for label in labels[::length] for frame in make.drive_past(label, length, random, speed, jitter)
+        ]
+        yield name, make.thumbnails(frames), labels, np.arange(len(labels)) // length
     plain = [picture for label in (1, 13, 17, 25, 35) for picture in make.plain_signs(label, 120, random)]
     yield "drawings on plain backgrounds", make.thumbnails(plain), rows // 120, rows
     drawn = draw_splits(SIDE, tracks=20, frames=3, seed=1, crop=False).train

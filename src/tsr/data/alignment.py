@@ -11,7 +11,7 @@ PATCHES = 8
 BORDER = np.hypot(*(np.mgrid[:PATCHES, :PATCHES] - (PATCHES - 1) / 2)) > 0.4 * PATCHES
 OPPONENTS = np.array([GRAY, (0.7, -0.7, 0), (-0.4, -0.4, 0.8)], np.float32)
 NOISE = 0.4  # in gray levels: a patch with less detail than this agrees with nothing
-PLAIN = 0.5  # contrast is more uneven than this where a sign stands on a plain background
+PLAIN = 0.4  # contrast is more uneven than this where a sign stands on a plain background
 DAMPING = np.diag([1.2, 1.2, 0.02] * 2).astype(np.float32)
 Measures = dict[str, np.ndarray]
 

@@ -1,8 +1,9 @@
 """Finding near-copies by their content: augmented exports, video frames and burst photos.
 
 Each image is aligned with a few likely partners of its class. A pair is linked if one of four scores is positive.
-Their weights were fitted to made-up copies and to the even classes of GTSRB and BelgiumTSC, and
-benchmarks/near_copies.py measures them on the rest.
+benchmarks/fit_near_copies.py fits their weights, to the even classes of GTSRB's training set and to pictures drawn by
+code. The thresholds are set by hand, and were checked on the same pictures. benchmarks/near_copies.py measures the
+result on other ones. Fit again after a change to a measure or a threshold.
 """
 
 from itertools import pairwise
@@ -22,36 +23,35 @@ __all__ = ["SIDE", "near_copy_pairs"]
 Score = tuple[float, dict[str, float]]
 # The same picture in the same colours, out to its border, where different signs of one class differ.
 COPY: Score = (
-    -32.1,
-    {"misfit": -1.85, "shading": -2.9, "border": 6, "tint": -3.25, "light": -1.4, "contrast": -2.25}
-    | {"plain": -4.7, "same_look": 6},
+    -62.2,
+    {"misfit": -1.5, "shading": -7.7, "border": 43.6, "tint": -3.7, "light": -2.6, "contrast": -11.5}
+    | {"plain": -65.5, "same_look": 28.9},
 )
 # In a class that has turned or flipped copies, colours may have been changed too.
 EDITED: Score = (
-    -26.7,
-    {"augmented": 16.5, "shading": -2.7, "border": 14.5, "contrast": -4.05, "plain": -4, "class_plain": -25},
+    -50.0,
+    {"augmented": 12.5, "shading": -10.3, "border": 27.3, "contrast": -4.9, "plain": -4.3, "class_plain": -180.6},
 )
 # A match far better than those between the class's different pictures.
 OUTLIER: Score = (
-    -6.8,
-    {"shapes": 5.3, "colours": 3.3, "border": 19.3, "usual": -9.6, "spread": -70, "augmented": 2.2},
+    -31.9,
+    {"shapes": 9.8, "colours": 3.9, "border": 31.2, "usual": -20.7, "spread": -60.0, "augmented": 17.4},
 )
 # Frames of a video: the background moves, but they look more like each other than like the next nearest images.
 # The evidence needed falls where the whole class comes in clusters.
 FRAME: Score = (
-    -32.9,
-    {"distance": -23.7, "nearest": 6.1, "near": 14.7, "far": 7.2, "class_near": -17.4, "class_far": 22.3}
-    | {"light": -3.4, "tint": -1.2, "border": 3.5, "unevenness": -3.5, "colourless": -5},
+    -115.3,
+    {"distance": -27.3, "nearest": 8.5, "near": 14.0, "far": 11.6, "class_near": -27.9, "class_far": 53.9}
+    | {"light": -10.6, "tint": -4.7, "contrast": 8.3, "plain": -17.1, "colourless": -12.2},
 )
-# One wrong link merges two whole clips, so FRAME must exceed this times the logarithm of the smaller one's size.
-CAUTION, WHOLE_CLIP = 0.66, 16
 # Doubtful links could chain a class of look-alikes into one group, so a large group takes only clear ones,
 # and frames in the same light, as those of a long clip are.
-LARGE_GROUP, MARGIN, STEADY_LIGHT = 50, 3, -2.6
+LARGE_GROUP, MARGIN, STEADY_LIGHT = 50, 6, -2.6
 # Pictures that share no structure, such as noise on one colour, are never copies.
 LEAST_OVERLAP, LEAST_SHAPES = 0.3, 0.35
 PLAIN_CLASS = 0.45  # a higher mean unevenness marks a class of signs on plain backgrounds
 LEAST_SPREAD = 0.14  # or a chance match would stand out among pictures that have nothing in common
+LIKELY_COPY, LEAST_TURN = -14, np.radians(4)  # such pairs mark a class as augmented
 ROUNDS = 4
 TRIES_PER_GROUP = 3
 
@@ -76,20 +76,17 @@ def _links(images: Appearance, classes: np.ndarray) -> np.ndarray:
     if len(classes) == classes[-1] + 1:
         return np.empty((0, 2), np.intp)
     pairs, measures, groups = _compare_candidates(images, classes)
-    measures |= _class_measures(pairs, measures, classes, groups)
-    # Copies not yet found make the usual match look better than it is, so measure it again without them.
-    for _ in range(2):
-        groups = _merged(groups, pairs[_score(measures, COPY, OUTLIER, FRAME) > 0])
-        measures |= _class_measures(pairs, measures, classes, groups)
-    copy_scores, frame_scores = _score(measures, COPY, EDITED, OUTLIER), _score(measures, FRAME)
-    best = np.maximum(copy_scores, frame_scores)
-    steady = (frame_scores > 0) & (measures["light"] < STEADY_LIGHT) & (measures["plain"] == 0)
-    joined, links = DisjointSet(range(len(classes))), []
+    return _join(pairs, _with_class_measures(pairs, measures, classes, groups), len(classes))
+
+
+def _join(pairs: np.ndarray, measures: Measures, count: int) -> np.ndarray:
+    """The pairs that are linked, best first."""
+    best = _score(measures, COPY, EDITED, OUTLIER, FRAME)
+    clear = (best > MARGIN) | ((_score(measures, FRAME) > 0) & _steady(measures))
+    joined, links = DisjointSet(range(count)), []
     for index in np.argsort(-best, kind="stable")[: np.count_nonzero(best > 0)]:
         pair = pairs[index].tolist()
-        sizes = [joined.subset_size(row) for row in pair]
-        score = max(copy_scores[index], frame_scores[index] - CAUTION * np.log(min(*sizes, WHOLE_CLIP)))
-        if score > (MARGIN if sum(sizes) > LARGE_GROUP and not steady[index] else 0) and joined.merge(*pair):
+        if (clear[index] or sum(map(joined.subset_size, pair)) <= LARGE_GROUP) and joined.merge(*pair):
             links.append(index)
     return pairs[links]
 
@@ -114,17 +111,25 @@ def _compare_candidates(images: Appearance, classes: np.ndarray) -> tuple[np.nda
         measures["nearest"], measures["near"], measures["far"] = scales[pairs].mean(1).T
         _, measures["class_near"], measures["class_far"] = class_scales[classes[pairs[:, 0]]].T
         measures["posed"] = np.full(len(pairs), candidates is posed)
-        frame_scores = _score(measures, FRAME) - CAUTION * np.log(WHOLE_CLIP)
-        groups = _merged(groups, pairs[np.maximum(_score(measures, COPY), frame_scores) > MARGIN])
+        groups = _merged(groups, pairs[_score(measures, COPY, FRAME) > MARGIN])
         compared.append(pairs)
         found.append(measures)
     return np.concatenate(compared), {name: np.concatenate([some[name] for some in found]) for name in found[0]}, groups
 
 
+def _with_class_measures(pairs: np.ndarray, measures: Measures, classes: np.ndarray, groups: np.ndarray) -> Measures:
+    measures = measures | _class_measures(pairs, measures, classes, groups)
+    # Copies not yet found make the usual match look better than it is, so measure it again without them.
+    for _ in range(2):
+        groups = _merged(groups, pairs[_score(measures, COPY, OUTLIER, FRAME) > 0])
+        measures |= _class_measures(pairs, measures, classes, groups)
+    return measures
+
+
 def _class_measures(pairs: np.ndarray, measures: Measures, classes: np.ndarray, groups: np.ndarray) -> Measures:
     """How well the different pictures of each pair's class usually match, and whether a third has turned copies."""
     turned = np.zeros(len(classes))
-    turned[pairs[(_score(measures, COPY) > -3) & (measures["turn"] > np.radians(4))]] = 1
+    turned[pairs[(_score(measures, COPY) > LIKELY_COPY) & (measures["turn"] > LEAST_TURN)]] = 1
     augmented = np.minimum(1, 3 * np.bincount(classes, turned) / np.bincount(classes))
     owners = classes[pairs[:, 0]]
     apart = np.flatnonzero(measures["posed"] & (groups[pairs[:, 0]] != groups[pairs[:, 1]]))
@@ -152,5 +157,12 @@ def _merged(groups: np.ndarray, pairs: np.ndarray) -> np.ndarray:
 def _score(measures: Measures, *scores: Score) -> np.ndarray:
     """The highest of the scores, for each pair."""
     totals = [constant + sum(weights[name] * measures[name] for name in weights) for constant, weights in scores]
-    comparable = (measures["overlap"] > LEAST_OVERLAP) & (measures["shapes"] > LEAST_SHAPES)
-    return np.where(comparable, np.array(totals).max(0), -np.inf)
+    return np.where(_comparable(measures), np.array(totals).max(0), -np.inf)
+
+
+def _comparable(measures: Measures) -> np.ndarray:
+    return (measures["overlap"] > LEAST_OVERLAP) & (measures["shapes"] > LEAST_SHAPES)
+
+
+def _steady(measures: Measures) -> np.ndarray:
+    return (measures["light"] < STEADY_LIGHT) & (measures["plain"] == 0)
