@@ -33,6 +33,7 @@ TERMS = {
     "FRAME": "-distance +nearest +near +far -class_near +class_far -light -tint +contrast -plain -colourless",
     "EDITED": "+augmented -shading +border -contrast -plain -class_plain",
     "OUTLIER": "+shapes +colours +border -usual -spread +augmented",
+    "NEXT_FRAME": "-distance +near -class_near -class_far -light +border +contrast -plain -colourless",
 }
 COLUMNS = [(score, term[1:], term[0]) for score, terms in TERMS.items() for term in ["±constant", *terms.split()]]
 OWNERS = np.array([[owner == score for score in TERMS] for owner, _, _ in COLUMNS])
@@ -129,14 +130,16 @@ def copied_drawings(random: make.Random) -> Iterator[Sample]:
 def videos(random: make.Random) -> Iterator[Sample]:
     rows = np.arange(900)
     frames = [frame for _ in range(6) for frame in make.clip(150, random)]
-    yield Sample("clips", make.thumbnails(frames), rows // 450, rows // 150, 2, 1, "FRAME")
-    rows = np.arange(1800)
+    yield Sample("clips", make.thumbnails(frames), rows // 450, rows // 150, 2, 1, "NEXT_FRAME")
+    rows = np.arange(3600)
     for length, speed, jitter, cost in (150, 1, 0, 4), (100, 1, 2, 2), (30, 2, 1, 1):
-        labels = rows // 300 * 6 + 2 + 2 * jitter
+        labels = rows // 300 * 3 + 2 + jitter
         frames = [
             frame for label in labels[::length] for frame in make.drive_past(label, length, random, speed, jitter)
         ]
-        yield Sample(f"tracked signs, jitter {jitter}", make.thumbnails(frames), labels, rows // length, cost, 4)
+        yield Sample(
+            f"tracked signs, jitter {jitter}", make.thumbnails(frames), labels, rows // length, cost, 8, "NEXT_FRAME"
+        )
 
 
 def look_alikes(signs: list[Image.Image], labels: np.ndarray, random: make.Random) -> Iterator[Sample]:
@@ -144,7 +147,8 @@ def look_alikes(signs: list[Image.Image], labels: np.ndarray, random: make.Rando
     rows = np.arange(600)
     plain = [picture for label in (2, 12, 14, 18, 38) for picture in make.plain_signs(label, 120, random)]
     yield Sample("plain signs", make.thumbnails(plain), rows // 120, rows, 0, 4)
-    yield Sample("plain signs, gray", make.thumbnails(map(make.gray, plain)), rows // 120, rows, 0, 2)
+    grays = [make.gray(picture) for label in (4, 12, 14, 20, 38) for picture in make.plain_signs(label, 300, random)]
+    yield Sample("plain signs, gray", make.thumbnails(grays), np.arange(1500) // 300, np.arange(1500), 0, 5)
     discs = [picture for _ in range(15) for picture in make.discs(40, random)]
     yield Sample("discs", make.thumbnails(discs), rows // 40, rows, 0, 4)
     for name, tracks, frames, crop, step in (
@@ -174,7 +178,7 @@ class Pool:
         pair_counts = np.bincount(sources, self.sizes - 1) / 2
         self.apart = ([part.apart for part in parts] / np.maximum(1, pair_counts))[sources]
         self.merged = ([part.merged for part in parts] / np.bincount(sources, 1 / self.sizes))[sources]
-        self.teaches = {score: np.array([score in part.teaches for part in parts])[sources] for score in TERMS}
+        self.teaches = {score: np.array([score in part.teaches.split() for part in parts])[sources] for score in TERMS}
 
     def search(self) -> None:
         """Which pairs are compared depends on the weights."""
@@ -227,7 +231,7 @@ def regress(pool: Pool, weights: np.ndarray, score: str) -> np.ndarray:
     """Fit one score alone, to tell the copies that it is meant for from all pairs of different tracks."""
     measures, first = pool.measures(), pool.pairs[:, 0]
     # A copy counts only if it was compared in the way that suits the score.
-    wanted = pool.teaches[score][first] & (measures["posed"] == (score != "FRAME"))
+    wanted = pool.teaches[score][first] & (measures["posed"] == ("FRAME" not in score))
     rows = np.flatnonzero(model._comparable(measures) & (wanted | ~pool.same))
     signs = np.where(pool.same[rows], 1, -1)[:, None]
     costs = np.where(pool.same, (pool.apart * (pool.sizes - 1))[first] / 2, (pool.merged / pool.sizes)[first])[rows]
@@ -266,7 +270,7 @@ def tune(pool: Pool, weights: np.ndarray) -> np.ndarray:
     events = np.concatenate([np.arange(count), count + merges.ravel()])
     costs = np.concatenate([-COPY_ALONE * gains[alone], -gains[links], pool.merged[first[wrong[firsts]]]])
     penalties = CONFIDENT_ERROR * np.maximum(0, costs)
-    steady = model._steady(measures)[rows, None] & [score == "FRAME" for score in TERMS]
+    steady = model._steady(measures)[rows, None] & ["FRAME" in score for score in TERMS]
     margins = np.where((sizes[rows].sum(1, keepdims=True) > model.LARGE_GROUP) & ~steady, float(model.MARGIN), 0)
     margins[: len(alone), [score != "COPY" for score in TERMS]] = np.inf
 

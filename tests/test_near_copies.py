@@ -69,6 +69,14 @@ def test_frames_are_chained_through_a_long_clip(film, random):
     assert found["apart"] == found["merged"] == 0
 
 
+def test_a_tracked_sign_is_mostly_followed_though_its_box_jitters(random):
+    labels = np.repeat([1, 13, 17, 35], 180)
+    frames = [frame for label in labels[::30] for frame in make.drive_past(label, 30, random, speed=2, jitter=1)]
+    found = rates(make.thumbnails(frames), np.arange(720) // 30, labels)
+    assert found["apart"] < 0.25
+    assert found["merged"] < 0.1
+
+
 def test_different_pictures_are_never_paired(random):
     pictures = [draw(random) for draw in (make.blotches, make.scene) for _ in range(50)]
     assert not len(near_copy_pairs(make.thumbnails(pictures), np.arange(100) // 50))

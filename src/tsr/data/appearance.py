@@ -11,6 +11,7 @@ RADIUS = np.hypot(*(np.mgrid[:SIDE, :SIDE] - (SIDE - 1) / 2)).ravel()
 GRAY = np.array([0.299, 0.587, 0.114], np.float32)
 QUANTILES = np.array([0.03, 0.15, 0.35, 0.5, 0.65, 0.85, 0.97])
 # Inner and outer radius, and the weights of brightness and of colour. The background changes most between frames.
+# These weights and those in `_looks` were chosen on ten of the even classes of GTSRB's training set.
 RINGS = ((0, 6, 2.5, 5.5), (6, 11, 1, 5.5), (11, 15, 0.7, 2.5), (15, SIDE, 0.7, 2.5))
 
 

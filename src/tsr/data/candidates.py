@@ -10,7 +10,7 @@ NEIGHBOURS = 8
 HINTS = 4
 RANKS = [0, 2, 35]  # the nearest, a near and a far neighbour, which give a distance its scale
 LEAST_CLOSENESS = -0.25
-FARTHEST = 1.5  # the logarithm of a usual distance between different signs; stands in where a class is too small
+FARTHEST = 1.5  # caps the logarithm of a neighbour's distance, and stands in where a class is too small
 
 
 class Candidates:

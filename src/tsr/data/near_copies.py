@@ -1,9 +1,9 @@
 """Finding near-copies by their content: augmented exports, video frames and burst photos.
 
-Each image is aligned with a few likely partners of its class. A pair is linked if one of four scores is positive.
+Each image is aligned with a few likely partners of its class. A pair is linked if one of five scores is positive.
 benchmarks/fit_near_copies.py fits their weights, to the even classes of GTSRB's training set and to pictures drawn by
-code. The thresholds are set by hand, and were checked on the same pictures. benchmarks/near_copies.py measures the
-result on other ones. Fit again after a change to a measure or a threshold.
+code. The thresholds are set by hand, and those of the scores were checked on the same pictures.
+benchmarks/near_copies.py measures the result on other ones. Fit again after a change to a measure or a threshold.
 """
 
 from itertools import pairwise
@@ -23,26 +23,32 @@ __all__ = ["SIDE", "near_copy_pairs"]
 Score = tuple[float, dict[str, float]]
 # The same picture in the same colours, out to its border, where different signs of one class differ.
 COPY: Score = (
-    -62.2,
-    {"misfit": -1.5, "shading": -7.7, "border": 43.6, "tint": -3.7, "light": -2.6, "contrast": -11.5}
-    | {"plain": -65.5, "same_look": 28.9},
+    -66.8,
+    {"misfit": -3.1, "shading": -7.8, "border": 45.1, "tint": -2.7, "light": -1.9, "contrast": -14.2}
+    | {"plain": -70.8, "same_look": 33.3},
 )
 # In a class that has turned or flipped copies, colours may have been changed too.
 EDITED: Score = (
-    -50.0,
-    {"augmented": 12.5, "shading": -10.3, "border": 27.3, "contrast": -4.9, "plain": -4.3, "class_plain": -180.6},
+    -49.0,
+    {"augmented": 14.1, "shading": -12.9, "border": 22.9, "contrast": -6.8, "plain": -4.1, "class_plain": -161.8},
 )
 # A match far better than those between the class's different pictures.
 OUTLIER: Score = (
-    -31.9,
-    {"shapes": 9.8, "colours": 3.9, "border": 31.2, "usual": -20.7, "spread": -60.0, "augmented": 17.4},
+    -24.1,
+    {"shapes": 9.0, "colours": 6.8, "border": 30.5, "usual": -15.7, "spread": -91.8, "augmented": 11.1},
 )
 # Frames of a video: the background moves, but they look more like each other than like the next nearest images.
 # The evidence needed falls where the whole class comes in clusters.
 FRAME: Score = (
-    -115.3,
-    {"distance": -27.3, "nearest": 8.5, "near": 14.0, "far": 11.6, "class_near": -27.9, "class_far": 53.9}
-    | {"light": -10.6, "tint": -4.7, "contrast": 8.3, "plain": -17.1, "colourless": -12.2},
+    -105.3,
+    {"distance": -23.4, "nearest": 10.1, "near": 10.8, "far": 6.1, "class_near": -20.9, "class_far": 50.4}
+    | {"light": -7.8, "tint": -5.1, "contrast": 7.7, "plain": -6.7, "colourless": -8.3},
+)
+# The next frame of a steady video: the sign and its background have moved apart, but only a little.
+NEXT_FRAME: Score = (
+    -49.2,
+    {"distance": -19.2, "near": 13.2, "class_near": -10.7, "class_far": -6.2, "light": -19.0, "border": 11.4}
+    | {"contrast": 7.1, "plain": -16.9, "colourless": -29.1},
 )
 # Doubtful links could chain a class of look-alikes into one group, so a large group takes only clear ones,
 # and frames in the same light, as those of a long clip are.
@@ -81,8 +87,8 @@ def _links(images: Appearance, classes: np.ndarray) -> np.ndarray:
 
 def _join(pairs: np.ndarray, measures: Measures, count: int) -> np.ndarray:
     """The pairs that are linked, best first."""
-    best = _score(measures, COPY, EDITED, OUTLIER, FRAME)
-    clear = (best > MARGIN) | ((_score(measures, FRAME) > 0) & _steady(measures))
+    best = _score(measures, COPY, EDITED, OUTLIER, FRAME, NEXT_FRAME)
+    clear = (best > MARGIN) | ((_score(measures, FRAME, NEXT_FRAME) > 0) & _steady(measures))
     joined, links = DisjointSet(range(count)), []
     for index in np.argsort(-best, kind="stable")[: np.count_nonzero(best > 0)]:
         pair = pairs[index].tolist()
@@ -111,7 +117,7 @@ def _compare_candidates(images: Appearance, classes: np.ndarray) -> tuple[np.nda
         measures["nearest"], measures["near"], measures["far"] = scales[pairs].mean(1).T
         _, measures["class_near"], measures["class_far"] = class_scales[classes[pairs[:, 0]]].T
         measures["posed"] = np.full(len(pairs), candidates is posed)
-        groups = _merged(groups, pairs[_score(measures, COPY, FRAME) > MARGIN])
+        groups = _merged(groups, pairs[_score(measures, COPY, FRAME, NEXT_FRAME) > MARGIN])
         compared.append(pairs)
         found.append(measures)
     return np.concatenate(compared), {name: np.concatenate([some[name] for some in found]) for name in found[0]}, groups
@@ -121,7 +127,7 @@ def _with_class_measures(pairs: np.ndarray, measures: Measures, classes: np.ndar
     measures = measures | _class_measures(pairs, measures, classes, groups)
     # Copies not yet found make the usual match look better than it is, so measure it again without them.
     for _ in range(2):
-        groups = _merged(groups, pairs[_score(measures, COPY, OUTLIER, FRAME) > 0])
+        groups = _merged(groups, pairs[_score(measures, COPY, OUTLIER, FRAME, NEXT_FRAME) > 0])
         measures |= _class_measures(pairs, measures, classes, groups)
     return measures
 
