@@ -32,6 +32,14 @@ def test_changed_code_blocks_a_resume_and_an_upgrade_does_not(trained, tmp_path)
     trained.tsr("resume", "latest", *mine[:2], "--allow-changed-code")
     tags = trained.newest.record.tags
     assert tags[Tag.CODE_CHANGED] == "moody.py" and Tag.UPGRADED not in tags
+    assert f"--config-dir {trained.folder / 'mine'} --allow" in message
+    assert trained.tsr("runs").out.splitlines()[-1].endswith("(changed code)")
+
+    export = ("export", "latest", *mine[:2], "--out", "a.safetensors")
+    trained.tsr(*export)
+    edit(trained.folder / "mine/moody.py")
+    assert "was trained: moody.py." in trained.refuses(*export)
+    trained.tsr(*export, "--allow-changed-code")
 
     environment = json.loads(upgraded.newest.read("environment.json"))
     numba, environment["versions"]["numba"] = environment["versions"]["numba"], "0.1"

@@ -4,6 +4,7 @@ import importlib
 import importlib.util
 import inspect
 import re
+import shlex
 import sys
 import typing
 from collections.abc import Callable, Mapping
@@ -41,6 +42,11 @@ def trust(folder: Path) -> None:
     if folder not in trusted_folders:
         trusted_folders.append(folder)
         sys.path.append(str(folder))
+
+
+def resume_command(run_id: str) -> str:
+    """With the folders that this command trusts."""
+    return shlex.join(["tsr", "resume", run_id, *(word for f in trusted_folders for word in ("--config-dir", str(f)))])
 
 
 def build(spec: Mapping[str, Any], kind: Kind, key: str, **given: Any) -> Any:
@@ -130,7 +136,7 @@ def describe(error: ValidationError, key: str) -> str:
     if first["type"] == "missing":
         return f"'{key}' is missing a value."
     complaint = re.sub(r"^(Input|Value error,|Tuple|List) ", "", first["msg"]).partition(", unable")[0]
-    return f"'{key}' is {first['input']!r}, but {complaint}."
+    return f"'{key}' is {first['input']!r:.200}, but {complaint}."
 
 
 def _is_kind(target: Any, kind: Kind) -> bool:

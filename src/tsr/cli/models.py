@@ -22,6 +22,9 @@ class Chosen(NamedTuple):
 def add_model_options(parser: Parser) -> None:
     parser.add_argument("--model", type=Path, metavar="FILE", help="a model.safetensors, in place of a run")
     parser.add_argument("--whole", action="store_true", help="classify each photo as it is, without finding the sign")
+    parser.add_argument(
+        "--allow-changed-code", action="store_true", help="use a run whose model's code was edited since"
+    )
 
 
 def chosen_model(options: Namespace) -> Chosen:
@@ -44,5 +47,9 @@ def chosen_model(options: Namespace) -> Chosen:
 
     store = open_store()
     run = store.find(options.run, TRAINING)
+    if options.config_dir and not options.allow_changed_code:
+        from tsr.runs.provenance import require_model_code
+
+        require_model_code(run)
     classifier = Classifier.from_bytes(run.read(MODEL), f"the model of run {run.record.short_id}")
     return Chosen(f"Run {run.record.short_id}, {run.record.name}", classifier, run, store.writable)

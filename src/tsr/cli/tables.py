@@ -6,6 +6,7 @@ from datetime import datetime
 
 from rich.cells import cell_len
 
+from tsr.components import resume_command
 from tsr.tracking.record import DELETED, FINISHED, SCORES, RunRecord, Tag, comparable, ranked
 
 
@@ -29,7 +30,12 @@ def print_runs(records: Sequence[RunRecord], dated: bool = False) -> None:
         if dated:
             cells += [f"{datetime.fromtimestamp(record.started):%Y-%m-%d %H:%M}", record.tags.get(Tag.PARENT, "-")[:8]]
         synthetic = dated and Tag.SYNTHETIC in record.tags and "synthetic" not in record.name
-        name = record.name + " (synthetic)" * synthetic + (f"  ({record.cause})" if record.cause else "")
+        name = (
+            record.name
+            + " (synthetic)" * synthetic
+            + " (changed code)" * (Tag.CODE_CHANGED in record.tags)
+            + (f"  ({record.cause})" if record.cause else "")
+        )
         rows.append([record.short_id, record.status, *cells, name])
     print(format_table(rows))
 
@@ -39,7 +45,7 @@ def print_sweep(sweep: RunRecord, trials: list[RunRecord]) -> int:
     best, *_ = trials = ranked(trials)
     print_runs(trials)
     if sweep.status not in (FINISHED, DELETED):
-        print(f"\n{sweep.cause}. To try them again: tsr resume {sweep.short_id}")
+        print(f"\n{sweep.cause}. To try them again: {resume_command(sweep.short_id)}")
     if not comparable(trials):
         print(f"\nThe trials were validated on different images, so none is the best. See: tsr report {sweep.short_id}")
     elif best.status == FINISHED and "val_acc" in best.metrics:

@@ -136,6 +136,8 @@ def find_data(config: RunConfig, download: bool = True) -> RunConfig:
         except InputError as error:
             failure = failure or error
     if other:
+        if other.data.source.get("legacy"):  # the old rules serve only to give a run its old split
+            other = other.changed("data", legacy=False)
         where = other.data.root or "tsr's source"
         raise DataChangedError(f"the data in {where} is not the data of this run. Set TSR_DATA to its copy.", other)
     raise InputError(f"{failure} Set TSR_DATA to a copy of the run's data.")

@@ -37,8 +37,8 @@ def choose(data: Splits, split: str | None, history: History | None) -> tuple[st
         split = "val"
     split = split or ("test" if data.test else ALL_IMAGES)
     if history and own and split in ("train", "val") and split in history.listed:
-        everything = data.everything()
-        if added := (~everything.among(np.concatenate(list(history.listed.values())))).sum():
+        everything, listed = data.everything(), np.concatenate(list(history.listed.values()))
+        if added := sum((~signs.among(listed)).sum() for signs in (data.train, data.val) if signs):
             log.warning(
                 "%s images are new since the run, and are not scored. Put them in test/ for that.", f"{added:,}"
             )

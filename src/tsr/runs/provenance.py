@@ -17,7 +17,7 @@ from pathlib import Path
 from pydantic import Field
 
 import tsr
-from tsr.components import Kind, locate, trusted_folders
+from tsr.components import Kind, locate, resume_command, trusted_folders
 from tsr.errors import InputError, require_format
 from tsr.files import fingerprint_code
 from tsr.imports import hash_files, needed_files
@@ -111,8 +111,21 @@ def refusal(changed: Sequence[str], run: Run) -> InputError:
     names = ", ".join(changed[:10]) + (f" and {len(changed) - 10} more" if len(changed) > 10 else "")
     return InputError(
         f"your code has changed since this was started: {names}. Restore it, or start anew. "
-        f"To go on and mix the two: tsr resume {run.record.short_id} --allow-changed-code"
+        f"To go on and mix the two: {resume_command(run.record.short_id)} --allow-changed-code"
     )
+
+
+def require_model_code(run: Run) -> None:
+    """Weights mean something only with the code that they were trained with."""
+    config = RunConfig.from_yaml(run.read(CONFIG), CONFIG)
+    now = Environment(user_code=_code_of({"model": config.model, "preprocessing": config.preprocessing}))
+    family = [run, *parent_of(run)]
+    known = [*records_of([run]), *(records_of(family, ALLOWED_CODE) if Tag.CODE_CHANGED in run.record.tags else [])]
+    if known and all(changed := [changed_files(now, [earlier]) for earlier in known]):
+        raise InputError(
+            f"your code has changed since run {run.record.short_id} was trained: {', '.join(changed[0][:10])}. "
+            "Restore it, or if the model still computes the same, add --allow-changed-code."
+        )
 
 
 def record_upgrade(run: Run, began: Sequence[Environment], now: Environment) -> None:
@@ -136,9 +149,11 @@ def _upgrades(before: Environment, now: Environment) -> list[str]:
 
 def user_code(configs: Iterable[RunConfig]) -> Hashes:
     """The user's files that these configs need, as this process has imported them."""
-    if not trusted_folders:
-        return {}
-    targets = {str(value) for c in configs for key, value in flatten(c.model_dump()) if key.endswith("._target_")}
+    return _code_of([config.model_dump() for config in configs]) if trusted_folders else {}
+
+
+def _code_of(sections: object) -> Hashes:
+    targets = {str(value) for key, value in flatten(sections) if key.endswith("._target_")}
     modules = []
     for target in sorted(targets):
         with suppress(InputError):  # it is not the user's, or building it will name the mistake

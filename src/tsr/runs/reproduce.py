@@ -107,6 +107,8 @@ def _causes(source: Run, saved: RunConfig, run: Run, config: RunConfig) -> list[
         "versions": _changes(before.versions, after.versions),
         "hardware": _changes(old, new),
     }
+    if mixed := source.record.tags.get(Tag.CODE_CHANGED):
+        changes["code"].append(f"the source was resumed with other code in {mixed}")
     causes = [f"{topic}: {'; '.join(found)}" for topic, found in changes.items() if found]
     return causes or ["Data, code, versions and hardware are the same, so a component does not repeat itself."]
 

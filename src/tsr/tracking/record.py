@@ -90,8 +90,10 @@ def comparable(records: list[RunRecord]) -> bool:
 
 
 def ranked(records: list[RunRecord]) -> list[RunRecord]:
-    """Finished runs first, by validation accuracy and then validation loss."""
-    return sorted(
-        records,
-        key=lambda r: (r.status != FINISHED, -r.metrics.get("val_acc", -1), r.metrics.get("val_loss", 0), r.started),
-    )
+    """Finished runs first, by validation accuracy and then validation loss. Those that mix two codes come after."""
+
+    def rank(record: RunRecord) -> tuple[float, ...]:
+        scores = -record.metrics.get("val_acc", -1), record.metrics.get("val_loss", 0)
+        return record.status != FINISHED, Tag.CODE_CHANGED in record.tags, *scores, record.started
+
+    return sorted(records, key=rank)

@@ -15,6 +15,7 @@ from mlflow import MlflowClient
 from mlflow.entities import ViewType
 from mlflow.exceptions import MlflowException
 
+from tsr.components import resume_command
 from tsr.errors import InputError, require_format
 from tsr.interrupts import always_on_interrupt
 from tsr.tracking.client import DeniedError, repeating, restore_hint, store_call, to_record, without_passwords
@@ -105,7 +106,7 @@ class Store:
             if record.tags.get(Tag.OWNER) == self._owner:
                 Run(self.client, record).end(KILLED, "interrupted")
                 if Tag.PARENT not in record.tags:
-                    log.info("interrupted. To continue: tsr resume %s", record.short_id)
+                    log.info("interrupted. To continue: %s", resume_command(record.short_id))
 
     def claim(self, run: Run, force: bool = False) -> None:
         """Take an interrupted run over. `force` vouches that its owner on another machine is gone."""
