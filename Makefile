@@ -12,7 +12,7 @@ WIDE_TESTS := tests/test_export.py tests/test_folder.py tests/test_output.py tes
 	tests/test_sweeps.py::test_failing_trials_are_reported_and_the_others_go_on \
 	tests/test_mistakes.py::test_a_wrong_tracking_uri_is_named_without_its_password
 
-.PHONY: setup demo test test-cluster test-install test-lowest lint faults bench server-load
+.PHONY: setup demo test test-slow test-cluster test-install test-lowest lint faults bench server-load
 
 setup: .venv/installed
 
@@ -27,7 +27,10 @@ demo: setup
 	@echo "To compare the trials in a browser: $(BIN)/tsr ui"
 
 test: setup
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(BIN)/pytest --numprocesses 2 --dist loadfile -m "not slow"
+
+test-slow: setup
+	$(BIN)/pytest --numprocesses 2 -m slow
 
 # As root, with the Debian packages that .ci/run installs.
 test-cluster: setup

@@ -61,6 +61,7 @@ def project(trained):
     [page for page in PAGES if any(list(commands(text)) for kind, text in blocks(page) if kind == "sh")],
     ids=lambda page: page.stem,
 )
+@pytest.mark.slow
 def test_a_pages_examples_run(page, project):
     for kind, text in blocks(page):
         if named := re.match(r"# (mine/\S+\.\w+)", text):

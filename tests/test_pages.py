@@ -125,6 +125,7 @@ def test_a_run_of_the_first_release_has_its_images_counted_from_its_files(swept,
         assert group.estimate("val_acc").low == pytest.approx(0.025 ** (1 / images))
 
 
+@pytest.mark.slow
 def test_trials_can_be_compared_in_the_mlflow_ui(swept, browser):
     command = swept.start("ui", "--port", "0")
     try:

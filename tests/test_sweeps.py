@@ -55,6 +55,7 @@ def test_folds_are_a_sweep(trained):
     assert len({run.record.tags[Tag.DATA] for run in trained.sweep()[1]}) == 2
 
 
+@pytest.mark.slow
 def test_cpu_trials_train_the_same_weights_beside_a_gpu(trained):
     lone = trained.newest
     # With a GPU in sight, torch refuses any backward pass in a fork of a process that has made one.
@@ -243,6 +244,7 @@ def test_a_search_resumes(trained):
     assert "identical" in trained.tsr("reproduce", trials[0].id, *mine[:2]).out
 
 
+@pytest.mark.slow
 def test_the_fault_script():
     script = Path(__file__).parents[1] / "benchmarks/faults.py"
     result = subprocess.run([sys.executable, script, "--kills", "3"], capture_output=True, text=True)
