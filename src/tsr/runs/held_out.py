@@ -40,7 +40,7 @@ def choose(data: Splits, split: str | None, history: History | None) -> tuple[st
         everything, listed = data.everything(), np.concatenate(list(history.listed.values()))
         if added := sum((~signs.among(listed)).sum() for signs in (data.train, data.val) if signs):
             log.warning(
-                "%s images are new since the run, and are not scored. Put them in test/ for that.", f"{added:,}"
+                "not scored, as new since the run: %s of the images. To score them, put them in test/.", f"{added:,}"
             )
         return split, _listed(everything, history.listed[split], split)
     if (signs := data.everything() if split == ALL_IMAGES else data.present().get(split)) is None:
