@@ -1,7 +1,7 @@
 """The errors that tsr shows as one line, without a traceback."""
 
 import difflib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 
@@ -23,6 +23,10 @@ def suggest(wrong: str, known: Iterable[str], prefix: str = "") -> str:
     if close := difflib.get_close_matches(wrong.lower(), words, n=1):
         return f"Did you mean '{prefix}{words[close[0]]}'?"
     return f"Choose from: {', '.join(sorted(words.values()))}." if words else "There are none to choose from."
+
+
+def listed(names: Sequence[str], most: int = 5) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
 
 
 def one_line(error: BaseException) -> str:

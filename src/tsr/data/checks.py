@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from tsr.data.names import listed
 from tsr.data.signset import UNKNOWN_TRACK, SignSet, Splits
+from tsr.errors import listed
 from tsr.signs import CLASS_NAMES
 
 MOST_CLASSES = 100
@@ -67,12 +67,11 @@ def doubts(splits: Splits) -> Iterator[str]:
         yield f"the validation set has no image of {listed(unchecked)}, so val_acc says nothing about them."
     earlier, where = train.tracks, "training"
     for name, signs in list(splits.present().items())[1:]:
-        if count := (np.isin(signs.tracks, earlier) & (signs.tracks != UNKNOWN_TRACK)).sum():
-            examples = listed(signs.origins["file"][np.isin(signs.tracks, earlier)].tolist(), 2)
+        if copies := signs.origins["file"][np.isin(signs.tracks, earlier) & (signs.tracks != UNKNOWN_TRACK)].tolist():
             remedy = " data.val_share=0.1 draws a validation set without them." * (name == "val")
             yield (
-                f"{count:,} of the {len(signs):,} {name} images have a near-copy in {where} ({examples}), "
-                f"so {name}_acc may be too high.{remedy}"
+                f"{len(copies):,} of the {len(signs):,} {name} images have a near-copy in {where} "
+                f"({listed(copies, 2)}), so {name}_acc may be too high.{remedy}"
             )
         earlier, where = np.concatenate([earlier, signs.tracks]), "training or validation"
 

@@ -13,9 +13,8 @@ from PIL import Image
 
 from tsr.data.images import Box, fit, open_image, orientation, to_rgb, unreadable, upright_box
 from tsr.data.memory import allocate
-from tsr.data.names import listed
 from tsr.data.tree import File
-from tsr.errors import InputError
+from tsr.errors import InputError, listed
 from tsr.processes import map_on_cores
 from tsr.progress import Bar
 

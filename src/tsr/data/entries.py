@@ -11,10 +11,10 @@ from tsr.data import sheets
 from tsr.data.image_index import ImageIndex
 from tsr.data.labels import Row, read_labels, read_unlabelled
 from tsr.data.layout import Layout
-from tsr.data.names import class_identity, listed, split_in, split_named
+from tsr.data.names import class_identity, split_in, split_named
 from tsr.data.split_setting import unclear_splits
 from tsr.data.tree import File, Tree
-from tsr.errors import InputError, suggest
+from tsr.errors import InputError, listed, suggest
 
 NO_LABEL_FILES = "none"
 GUESSES = re.compile(r"submission|prediction|^sample[._-]")  # tables that look like label files, and hold no truth

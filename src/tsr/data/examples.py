@@ -10,10 +10,10 @@ from tsr.data.image_index import ImageIndex
 from tsr.data.images import Box, is_image
 from tsr.data.labels import Row
 from tsr.data.layout import Layout, read_layout
-from tsr.data.names import class_identity, listed, split_in
+from tsr.data.names import class_identity, split_in
 from tsr.data.split_setting import IF_CLASSES, UnclearLayoutError
 from tsr.data.tree import File, Tree, has_guessed_name
-from tsr.errors import InputError
+from tsr.errors import InputError, listed
 
 # Names in a zip archive that are not UTF-8 are read as code page 437, which turns other alphabets into these.
 NOT_DOS_TEXT = re.compile(r"[^ -~äöüÄÖÜßéèàêç]|[^ -~]{3}")

@@ -16,9 +16,10 @@ from tsr.data.examples import Example, Listing, Named, list_examples
 from tsr.data.frames import FRAME_NAME
 from tsr.data.layout import Layout
 from tsr.data.leftovers import left_out, lost_classes
-from tsr.data.names import SPLIT_NAMES, class_identity, is_bundle, listed, split_named
+from tsr.data.names import SPLIT_NAMES, class_identity, is_bundle, split_named
 from tsr.data.signset import Reading, SignSet, Splits, origins_of, short_hash
 from tsr.data.tree import Tree, state, survey
+from tsr.errors import listed
 
 EXPORTED_NAME = re.compile(r"(.+)\.rf\.[0-9A-Za-z]{20,}\.\w+")  # Roboflow: the original's name, and a hash
 IN_CLIP = re.compile(r"(.+/(?:clip|video|vid|track|seq|sequence|burst)[ _-]*\d+)/[^/]+", re.IGNORECASE)

@@ -29,13 +29,12 @@ def training_folders(files: list[File]) -> dict[str, Frames]:
     return _grouped(files, TRAINING_FRAME)
 
 
-def read_frames(tree: Tree, files: list[File], folder: str, frames: Frames, size: int, crop: bool) -> Splits:
-    """`files` are the tree's, or those of its archives."""
+def read_frames(tree: Tree, folder: str, frames: Frames, size: int, crop: bool) -> Splits:
     keys = sorted(frames)
     if keys[-1][0] >= len(CLASS_NAMES):
         raise InputError(f"{frames[keys[-1]]} is in class {keys[-1][0]}, which GTSRB lacks. Use data=folder.")
-    boxes = _training_boxes(files, folder, frames) if crop else {}
-    tests, test_labels, notes = _test_images(files, folder, crop)
+    boxes = _training_boxes(tree.files, folder, frames) if crop else {}
+    tests, test_labels, notes = _test_images(tree.files, folder, crop)
     sources = [*(Source(frames[key], boxes.get(key)) for key in keys), *tests]
     images, _, hashes = read_images(sources, size)
     table = np.array(keys)
@@ -45,7 +44,7 @@ def read_frames(tree: Tree, files: list[File], folder: str, frames: Frames, size
     signs = SignSet(images, np.array([key[0] for key in keys] + test_labels), tracks, CLASS_NAMES, origins)
     parent = frames[keys[0]].folder.rpartition("/")[0]
     places = {"train": f"{parent or '.'}/"} | ({"test": origins["file"][-1].rpartition("/")[0] + "/"} if tests else {})
-    reading = Reading(places, lost_classes=_lost_classes(tree._replace(files=files), parent, {key[0] for key in keys}))
+    reading = Reading(places, lost_classes=_lost_classes(tree, parent, {key[0] for key in keys}))
     return Splits(signs[: len(keys)], test=signs[len(keys) :] or None, notes=tuple(notes), reading=reading)
 
 

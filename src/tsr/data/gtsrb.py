@@ -9,12 +9,12 @@ from pathlib import Path
 from tsr.data.cache import cached_splits
 from tsr.data.frames import read_frames, training_folders
 from tsr.data.leftovers import left_out
-from tsr.data.names import SPLIT_NAMES, listed
+from tsr.data.names import SPLIT_NAMES
 from tsr.data.parquet import read_parquet
 from tsr.data.pickles import read_pickle
 from tsr.data.signset import Reading, SignSet, Splits
 from tsr.data.tree import File, Tree, survey, unzipped
-from tsr.errors import InputError
+from tsr.errors import InputError, listed
 
 OLD_TRAINING_SIZE = 26_640
 LAYOUT_FOLDERS = re.compile(r"(/(images|final_training|training|train|gtsrb|data))*$")
@@ -26,11 +26,11 @@ def read_gtsrb(root: Path, size: int, crop: bool) -> Splits:
 
 
 def _read(tree: Tree, size: int, crop: bool) -> Splits:
-    root, files = tree.root, tree.files
-    if not (copies := _copies(tree, files, size, crop)):
-        archives = [file for file in files if file.basename.endswith(".zip") and file.member is None]
-        files = sorted(file for archive in archives for file in unzipped(archive))
-        copies = _copies(tree, files, size, crop)
+    root = tree.root
+    if not (copies := _copies(tree, size, crop)):
+        archives = [file for file in tree.files if file.basename.endswith(".zip") and file.member is None]
+        tree = tree._replace(files=sorted(file for archive in archives for file in unzipped(archive)))
+        copies = _copies(tree, size, crop)
     if not copies:
         raise InputError(
             f"found no GTSRB under {root}. It should hold train.p, parquet files, or a folder of images for each "
@@ -47,18 +47,19 @@ def _read(tree: Tree, size: int, crop: bool) -> Splits:
         note = "this copy has GTSRB's older training set of 26,640 images, not the final 39,209."
         splits = replace(splits, notes=(*splits.notes, note))
     read = {name.rpartition("[")[0] if nearest[0][1] != "images" else name for name in _file_names(splits)}
-    used = [file for file in files if file.name in read or file.basename.endswith(".csv")]
-    return replace(splits, reading=replace(splits.reading, left_out=left_out(tree._replace(files=files), used)))
+    used = [file for file in tree.files if file.name in read or file.basename.endswith(".csv")]
+    return replace(splits, reading=replace(splits.reading, left_out=left_out(tree, used)))
 
 
 def _file_names(splits: Splits) -> list[str]:
     return [name for signs in splits.present().values() for name in signs.origins["file"]]
 
 
-def _copies(tree: Tree, files: list[File], size: int, crop: bool) -> dict[tuple[str, str], Callable[[], Splits]]:
+def _copies(tree: Tree, size: int, crop: bool) -> dict[tuple[str, str], Callable[[], Splits]]:
     """A reader for each copy, by its folder and kind."""
+    files = tree.files
     copies: dict[tuple[str, str], Callable[[], Splits]] = {
-        (folder, "images"): partial(read_frames, tree, files, folder, frames, size, crop)
+        (folder, "images"): partial(read_frames, tree, folder, frames, size, crop)
         for folder, frames in training_folders(files).items()
     }
     pickles = [file for file in files if file.basename.endswith((".p", ".pkl", ".pickle"))]

@@ -8,10 +8,10 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from tsr.data.images import Box
-from tsr.data.names import listed, split_in, split_named
+from tsr.data.names import split_in, split_named
 from tsr.data.sheets import NoHeaderError, Sheet, plain, read_sheet, read_text
 from tsr.data.tree import File
-from tsr.errors import InputError
+from tsr.errors import InputError, listed
 
 # Each column's accepted headings, the most specific first, ignoring case, spaces and punctuation.
 COLUMNS = {

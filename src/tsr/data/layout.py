@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import NamedTuple
 
-from tsr.data.names import SPLIT_NAMES, class_identity, is_bundle, is_no_class, listed, split_in, split_named
+from tsr.data.names import SPLIT_NAMES, class_identity, is_bundle, is_no_class, split_in, split_named
 from tsr.data.split_setting import IF_CLASSES, UnclearLayoutError, splits_override, unclear_splits
 from tsr.data.tree import File
-from tsr.errors import InputError, suggest
+from tsr.errors import InputError, listed, suggest
 
 
 class Layout(NamedTuple):

@@ -51,10 +51,6 @@ def model_ids(labels: Sequence[str], names: tuple[str, ...]) -> list[int]:
     return [found[label] or 0 for label in labels]
 
 
-def listed(names: Sequence[str], most: int = 5) -> str:
-    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
-
-
 def _words(name: str) -> list[str]:
     return re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
 

@@ -7,11 +7,13 @@ from collections.abc import Sequence
 from tsr.analysis.effects import Comparison, Effect
 from tsr.analysis.groups import Group, rankings
 from tsr.analysis.tables import Rows
+from tsr.errors import listed
 from tsr.figures.page import Page
 from tsr.figures.sweep_plots import curves_and_time, effect_plot, ranking
 from tsr.tracking.record import FINISHED, PRUNED, SCORES, RunRecord, Tag, ranked
 
 MAX_ALL_PAIRS = 6
+MOST_LISTED = 8
 VERDICTS = {True: "clear", False: "within noise", None: "no verdict"}
 
 
@@ -50,7 +52,7 @@ def notes(trials: Sequence[RunRecord]) -> list[str]:
     for trial in trials:
         if tag := next((tag for tag in remarks if tag in trial.tags), None):
             named[tag].append(f"{trial.name} ({trial.short_id})")
-    return [f"{remarks[tag]}: {_listed(names)}." for tag, names in named.items() if names]
+    return [f"{remarks[tag]}: {listed(names, MOST_LISTED)}." for tag, names in named.items() if names]
 
 
 def finding(effect: Effect) -> str:
@@ -60,7 +62,7 @@ def finding(effect: Effect) -> str:
     if tied := [
         value for value, mean in effect.means.items() if value != best and math.isclose(mean, effect.means[best])
     ]:
-        lead += f", level with {_listed(tied)}"
+        lead += f", level with {listed(tied, MOST_LISTED)}"
     own = [c for c in effect.comparisons if best in (c.better, c.worse)]
     if not own:
         return f"{lead}. There is no verdict, since none of its trials differs from another in this setting alone."
@@ -71,7 +73,7 @@ def finding(effect: Effect) -> str:
         "clearly worse, in the trials that pair up, than": [c.better for c in own if c.clear and c.worse == best],
         "within noise of": [c.worse if c.better == best else c.better for c in own if c.clear is False],
     }
-    verdicts = "; and ".join(f"{words} {_listed(values)}" for words, values in parts.items() if values)
+    verdicts = "; and ".join(f"{words} {listed(values, MOST_LISTED)}" for words, values in parts.items() if values)
     return f"{lead}. It is {verdicts}."
 
 
@@ -204,7 +206,7 @@ def _across_images(comparisons: Sequence[Comparison]) -> str:
         )
     lead = "its values were not all validated on the same images. In the trials that were,"
     if clear := [f"{c.better} is clearly better than {c.worse}" for c in comparisons if c.clear]:
-        return f"{lead} {_listed(clear)}."
+        return f"{lead} {listed(clear, MOST_LISTED)}."
     if any(comparison.clear is False for comparison in comparisons):
         return f"{lead} the differences are within noise."
     return f"{lead} a single repeat gives no verdict."
@@ -222,7 +224,3 @@ def _comparison_row(comparison: Comparison) -> dict[str, object]:
         "repeats": comparison.repeats,
         "verdict": VERDICTS[comparison.clear],
     }
-
-
-def _listed(values: list[str]) -> str:
-    return ", ".join(values[:8]) + (f" and {len(values) - 8} more" if len(values) > 8 else "")

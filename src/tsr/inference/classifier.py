@@ -93,7 +93,7 @@ class Classifier(nn.Module):
         self.temperature.fill_(best_temperature(logits, torch.from_numpy(prepared.labels)))
 
     def score(self, prepared: SignSet) -> Predictions:
-        return Predictions(self.probabilities(prepared.images), prepared.labels, self.class_names)
+        return Predictions(self.probabilities(prepared.images), prepared.labels, prepared.class_names)
 
     def layers(self) -> list[Layer]:
         return summarise(self.network, self.shape[2], *self.shape[:2])

@@ -76,11 +76,11 @@ def _splits(source: str, size: int, choice: tuple[float | None, int | None, int,
 @lru_cache(maxsize=1)
 def _listed_splits(text: str) -> Splits | None:
     data = DataConfig.model_validate_json(text)
+    if not str(data.fingerprint).isalnum():  # it goes into a query
+        return None
     with suppress(InputError):  # a config may come without its store
         store = open_store()
-        for record in (
-            store.search(f"tags.`{Tag.DATA}` = '{data.fingerprint}'") if str(data.fingerprint).isalnum() else []
-        ):
+        for record in store.search(f"tags.`{Tag.DATA}` = '{data.fingerprint}'"):
             run = Run(store.client, record)
             if run.has(IMAGES) and _settings(RunConfig.from_yaml(run.read(CONFIG), CONFIG).data) == _settings(data):
                 splits = as_listed(load_source(data), _list_of(run))

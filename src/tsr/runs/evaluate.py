@@ -6,7 +6,7 @@ import json
 import logging
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -117,7 +117,6 @@ def evaluate(
     evaluation = None
     if len(signs := signs[signs.labels >= 0]):
         predictions = classifier.score(preprocessed(signs, classifier.preprocessing))
-        predictions = replace(predictions, class_names=signs.class_names)
         counts = _class_counts(run, len(signs.class_names))
         unknown = np.array([r.recognition.unknown for r in photos.results if r.truth >= 0]) if photos else None
         evaluation = Evaluation(predictions, signs.images, counts, robustness(classifier, signs), unknown)

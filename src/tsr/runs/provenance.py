@@ -18,7 +18,7 @@ from pydantic import Field
 
 import tsr
 from tsr.components import Kind, locate, resume_command, trusted_folders
-from tsr.errors import InputError, require_format
+from tsr.errors import InputError, listed, require_format
 from tsr.files import fingerprint_code
 from tsr.imports import hash_files, needed_files
 from tsr.runs.artifacts import ALLOWED_CODE, CONFIG, ENVIRONMENT
@@ -108,9 +108,8 @@ def changed_files(now: Environment, before: Sequence[Environment]) -> list[str]:
 
 
 def refusal(changed: Sequence[str], run: Run) -> InputError:
-    names = ", ".join(changed[:10]) + (f" and {len(changed) - 10} more" if len(changed) > 10 else "")
     return InputError(
-        f"your code has changed since this was started: {names}. Restore it, or start anew. "
+        f"your code has changed since this was started: {listed(changed, 10)}. Restore it, or start anew. "
         f"To go on and mix the two: {resume_command(run.record.short_id)} --allow-changed-code"
     )
 
@@ -123,7 +122,7 @@ def require_model_code(run: Run) -> None:
     known = [*records_of([run]), *(records_of(family, ALLOWED_CODE) if Tag.CODE_CHANGED in run.record.tags else [])]
     if known and all(changed := [changed_files(now, [earlier]) for earlier in known]):
         raise InputError(
-            f"your code has changed since run {run.record.short_id} was trained: {', '.join(changed[0][:10])}. "
+            f"your code has changed since run {run.record.short_id} was trained: {listed(changed[0], 10)}. "
             "Restore it, or if the model still computes the same, add --allow-changed-code."
         )
 

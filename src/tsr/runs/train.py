@@ -3,7 +3,6 @@
 import logging
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 
 import torch
 from pytorch_lightning import Callback
@@ -115,7 +114,6 @@ def score(run: Run, classifier: Classifier, sets: Mapping[str, SignSet]) -> dict
     metrics: dict[str, float] = {}
     for name, signs in sets.items():
         predictions = classifier.score(preprocessed(signs, classifier.preprocessing))
-        predictions = replace(predictions, class_names=signs.class_names)
         if not math.isfinite(predictions.loss):
             raise TsrError("the loss of the final weights is not finite. Lower 'optimizer.lr'.")
         metrics |= {f"{name}_acc": predictions.accuracy, f"{name}_loss": predictions.loss}
