@@ -20,8 +20,8 @@ from servers import free_port
 from timing import measure, spread
 
 from tsr.cli.tables import print_rows
-from tsr.data.generated.backgrounds import draw_background
-from tsr.data.generated.drawings import draw_sign
+from tsr.data.drawn.backgrounds import draw_background
+from tsr.data.drawn.drawings import draw_sign
 
 PHOTOS, TRIALS, TRACKS = 500, 1000, 200  # the usual sizes; 200 tracks are about as many images as GTSRB has
 DATABASE = "mlruns/mlflow.db"

@@ -7,8 +7,8 @@ import cv2
 import numpy as np
 from PIL import Image, ImageEnhance, ImageFilter
 
-from tsr.data.generated.drawings import draw_sign
-from tsr.data.near_copies import SIDE
+from tsr.data.drawn.drawings import draw_sign
+from tsr.data.near_copies.search import SIDE
 
 Random = np.random.Generator
 Copier = Callable[[Image.Image, Random], Image.Image]

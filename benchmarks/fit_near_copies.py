@@ -1,4 +1,4 @@
-"""Fit the weights of tsr.data.near_copies, and print them as that module holds them. It takes a few minutes.
+"""Fit the weights of tsr.data.near_copies.search, and print them as that module holds them. It takes a few minutes.
 
 python benchmarks/fit_near_copies.py GTSRB/Train
 
@@ -22,10 +22,10 @@ from scipy.optimize import minimize
 from scipy.special import expit
 from threadpoolctl import threadpool_limits
 
-from tsr.data import near_copies as model
-from tsr.data.alignment import Measures
-from tsr.data.appearance import SIDE, describe
-from tsr.data.generated.synthetic import draw_splits
+from tsr.data.drawn.synthetic import draw_splits
+from tsr.data.near_copies import search as model
+from tsr.data.near_copies.alignment import Measures
+from tsr.data.near_copies.appearance import SIDE, describe
 
 # The measures of each score, with the sign that their meaning gives them.
 TERMS = {

@@ -25,8 +25,8 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from tsr.cli.tables import print_rows
-from tsr.data.generated.synthetic import draw_splits
-from tsr.data.near_copies import SIDE, near_copy_pairs
+from tsr.data.drawn.synthetic import draw_splits
+from tsr.data.near_copies.search import SIDE, near_copy_pairs
 from tsr.data.signset import SignSet
 from tsr.data.split import split_by_track
 

@@ -28,8 +28,8 @@ from tsr.figures.evaluation import size_verdict
 from tsr.figures.report import comparison_table, group_table
 from tsr.inference.classifier import Classifier
 from tsr.inference.predictions import Predictions
-from tsr.runs.artifacts import MODEL
-from tsr.runs.report import collect
+from tsr.reports.report import collect
+from tsr.tracking.artifacts import MODEL
 from tsr.tracking.record import FINISHED, SWEEP, RunRecord, Tag
 from tsr.tracking.store import open_store
 

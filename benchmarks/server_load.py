@@ -16,8 +16,8 @@ import numpy as np
 import psutil
 from servers import Server, postgres, tracking_server
 
-from tsr.runs.artifacts import CHECKPOINT
 from tsr.runs.callbacks import CURVES
+from tsr.tracking.artifacts import CHECKPOINT
 from tsr.tracking.record import TRAINING
 from tsr.tracking.store import Store
 

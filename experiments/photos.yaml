@@ -1,4 +1,5 @@
-# The model that ships with tsr: it finds the sign in a photo, and knows a stranger. It needs GTSRB at native size.
+# The model that ships with tsr: it detects the sign in a photo, and calls an out-of-class sign unknown.
+# It needs GTSRB at native size.
 #   tsr train experiment=photos       scores and times: src/tsr/inference/shipped/README.md
 defaults:
   - override /model: signnet

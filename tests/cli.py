@@ -17,7 +17,7 @@ TINY = ("data=synthetic", "data.tracks=4", "data.frames=2", "data.batch_size=32"
 TINY += ("trainer.threads=1",)
 CONTEXT = multiprocessing.get_context("forkserver")
 CONTEXT.set_forkserver_preload(
-    ["tsr.runs.resume", "tsr.models.sparse", "torch._dynamo", "mlflow.store.tracking.sqlalchemy_store", "pytest"]
+    ["tsr.sweeps.resume", "tsr.models.cpu.sparse", "torch._dynamo", "mlflow.store.tracking.sqlalchemy_store", "pytest"]
 )
 
 

@@ -10,7 +10,7 @@ import pytest
 from cli import TINY, Project, add_moody_model, points, wait_until, weights
 from servers import postgres, tracking_server
 
-from tsr.data.generated.drawings import draw_sign
+from tsr.data.drawn.drawings import draw_sign
 from tsr.tracking.record import Tag
 
 pytestmark = pytest.mark.skipif("WITH_SLURM_INSIDE" not in os.environ, reason="make test-cluster runs it")

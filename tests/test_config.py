@@ -11,13 +11,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tsr import components
+from tsr.config.compose import Composer
+from tsr.config.plan import make_plan
+from tsr.config.schema import GROUPS, RunConfig
 from tsr.errors import InputError
 from tsr.runs.assemble import assemble
-from tsr.runs.compose import Composer
-from tsr.runs.config import GROUPS, RunConfig
-from tsr.runs.plan import make_plan
 from tsr.runs.preflight import preflight, try_components
-from tsr.runs.search import Search
+from tsr.sweeps.search import Search
 
 
 @pytest.fixture(scope="module")

@@ -10,7 +10,7 @@ import pytest
 from cli import TINY
 from samples import picture
 
-from tsr.data.generated.drawings import draw_sign
+from tsr.data.drawn.drawings import draw_sign
 
 CHECKOUT = Path(__file__).parents[1]
 PAGES = [CHECKOUT / "README.md", *sorted(CHECKOUT.glob("docs/*.md"))]

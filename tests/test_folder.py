@@ -6,7 +6,8 @@ import pytest
 from PIL import Image
 from samples import picture, save, write_class_folders
 
-from tsr.data import decoding, images, sources
+from tsr.data import images, sources
+from tsr.data.readers import decoding
 from tsr.errors import InputError
 
 NAMES = ("2", "10", "Straße, eng", "Ёлка", "止まれ")

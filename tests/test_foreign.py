@@ -20,16 +20,16 @@ from hypothesis import strategies as st
 from omegaconf import OmegaConf
 
 import tsr
+from tsr.config.compose import Composer
+from tsr.config.plain import escaped, literal, unescaped
+from tsr.config.plan import Plan, make_plan
+from tsr.config.schema import RunConfig
 from tsr.errors import InputError
 from tsr.inference import budget
 from tsr.inference.classifier import Blueprint, Classifier
 from tsr.inference.recogniser import SHIPPED
-from tsr.runs.compose import Composer
-from tsr.runs.config import RunConfig
-from tsr.runs.plain import escaped, literal, unescaped
-from tsr.runs.plan import Plan, make_plan
 from tsr.runs.saved import try_saved
-from tsr.runs.search import Search
+from tsr.sweeps.search import Search
 
 SECRET = "${oc.env:MY_SECRET}"
 TEXTS = (SECRET, "\\" + SECRET, "\\\\" + SECRET, "???", "${", "${seed}")

@@ -12,13 +12,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from samples import CLASSES, write_kaggle, write_official, write_parquet, write_pickles
 
-from tsr.data import gtsrb, sources
+from tsr.data import sources
 from tsr.data.balance import RotatedCopies
 from tsr.data.cache import cached, preprocessed
-from tsr.data.download import Archive, download
+from tsr.data.readers import gtsrb
+from tsr.data.readers.download import Archive, download
+from tsr.data.readers.tracks import infer_tracks
 from tsr.data.signset import SignSet, Splits
 from tsr.data.split import fold_by_track, split_by_track, with_validation
-from tsr.data.tracks import infer_tracks
 from tsr.errors import InputError
 from tsr.signs import CLASS_NAMES
 from tsr.transforms.pipeline import Preprocessing

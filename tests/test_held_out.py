@@ -16,7 +16,7 @@ from tsr.tracking.record import Tag
 
 SHORT = ("data=folder", "data.size=16", "trainer.max_epochs=1", "trainer.threads=1")
 # The page and its distortions are tested elsewhere, and take most of the time.
-NO_PAGE = "import tsr.runs.evaluate as e; e.Examined.files = lambda self: {}; e.robustness = lambda *_: []"
+NO_PAGE = "import tsr.reports.evaluate as e; e.Examined.files = lambda self: {}; e.robustness = lambda *_: []"
 
 
 @pytest.fixture(scope="module")
@@ -125,7 +125,7 @@ def test_images_that_cannot_fit_under_a_memory_cap_are_refused_before_any_is_rea
         (tmp_path / f"{number % 2}/{number}.png").touch()
     program = """
 import pathlib, resource, psutil
-from tsr.data.folder import read_folder
+from tsr.data.readers.folder import read_folder
 resource.setrlimit(resource.RLIMIT_AS, (psutil.Process().memory_info().vms + 2**30,) * 2)
 read_folder(pathlib.Path(), None, None, 224, False)
 """

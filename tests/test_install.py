@@ -12,7 +12,7 @@ import requests
 from cli import TINY
 from servers import free_port
 
-from tsr.data.generated.drawings import draw_sign
+from tsr.data.drawn.drawings import draw_sign
 
 CHECKOUT = Path(__file__).parents[1]
 pytestmark = pytest.mark.skipif("TSR_INSTALL" not in os.environ, reason="make test-install runs it")

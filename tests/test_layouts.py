@@ -10,13 +10,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from samples import picture, save, write_official
 
+from tsr.config.overrides import value_of
 from tsr.data import sources
 from tsr.data.checks import describe, doubts, faults
-from tsr.data.layout import read_layout
+from tsr.data.readers.layout import read_layout
+from tsr.data.readers.tree import File
 from tsr.data.split import with_validation
-from tsr.data.tree import File
 from tsr.errors import InputError
-from tsr.runs.overrides import value_of
 
 
 def fill(root, patterns, count=2):

@@ -7,13 +7,13 @@ import pytest
 import torch
 from PIL import Image
 
-from tsr.data.generated.backgrounds import draw_background
-from tsr.data.generated.drawings import draw_sign
-from tsr.data.generated.synthetic import draw_splits
+from tsr.config.compose import Composer
+from tsr.data.drawn.backgrounds import draw_background
+from tsr.data.drawn.drawings import draw_sign
+from tsr.data.drawn.synthetic import draw_splits
 from tsr.data.signset import Splits
-from tsr.inference.finding import FOUND, find_signs
+from tsr.inference.detection import FOUND, find_signs
 from tsr.runs.assemble import assemble
-from tsr.runs.compose import Composer
 from tsr.training.fit import fit
 from tsr.training.module import SignModule
 

@@ -138,7 +138,7 @@ def test_a_launcher_without_a_sweep(empty):
 
 
 def test_a_missing_extra_gets_its_install_command(empty):
-    hide = "import sys; sys.modules.update(dict.fromkeys(['submitit', 'psycopg2', 'tsr.runs.slurm_settings']))"
+    hide = "import sys; sys.modules.update(dict.fromkeys(['submitit', 'psycopg2', 'tsr.config.slurm_settings']))"
     assert "pip install '.[slurm]'" in empty.refuses(*SLURM, before=hide, PATH="")
     database = f"postgresql://127.0.0.1:{free_port()}/mlflow"
     assert "pip install '.[postgres]'" in empty.refuses("runs", before=hide, MLFLOW_TRACKING_URI=database)

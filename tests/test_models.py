@@ -19,13 +19,14 @@ from numba import int64
 from numba.core.caching import IndexDataCacheFile
 from torch.nn import functional as F
 
-from tsr.models import compiling, layers
+from tsr.config.compose import Composer
+from tsr.models import layers
+from tsr.models.cpu import compiling
 from tsr.models.layers import Conv3, ConvPool, Dropout
 from tsr.models.precision import SWITCHES, full_precision
 from tsr.models.reference import GrayNet, LeNet
 from tsr.models.signnet import SignNet
 from tsr.models.summary import summarise
-from tsr.runs.compose import Composer
 from tsr.transforms import batch, whole
 from tsr.transforms.colour import ToHSV
 from tsr.transforms.pipeline import Augmentation, Preprocessing

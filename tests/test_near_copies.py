@@ -10,10 +10,10 @@ from PIL import Image
 from scipy.spatial.distance import cdist
 from threadpoolctl import threadpool_limits
 
-from tsr.data import near_copies
-from tsr.data.generated.synthetic import draw_splits
-from tsr.data.near_copies import SIDE, near_copy_pairs
-from tsr.data.neighbours import Index
+from tsr.data.drawn.synthetic import draw_splits
+from tsr.data.near_copies import search as near_copies
+from tsr.data.near_copies.neighbours import Index
+from tsr.data.near_copies.search import SIDE, near_copy_pairs
 
 
 @pytest.fixture

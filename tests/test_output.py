@@ -11,7 +11,7 @@ import sys
 import pytest
 from cli import TINY
 
-from tsr.data.generated.drawings import draw_sign
+from tsr.data.drawn.drawings import draw_sign
 from tsr.streams import guard_streams
 
 EVIL = "a\x1b]0;title\x07\x9b2J\rb"

@@ -20,7 +20,7 @@ from tsr.analysis.effects import effects
 from tsr.analysis.groups import group_trials
 from tsr.files import write_files
 from tsr.inference.predictions import Predictions
-from tsr.runs.report import collect, report_files
+from tsr.reports.report import collect, report_files
 from tsr.tracking.record import RunRecord, Tag
 from tsr.tracking.store import Store
 

@@ -13,8 +13,8 @@ from PIL import Image
 
 import tsr
 from tsr.analysis.photos import PhotoResult, PhotoScores
-from tsr.data.generated.backgrounds import draw_background
-from tsr.data.generated.drawings import BLACK, RED, WHITE, Pen, draw_sign
+from tsr.data.drawn.backgrounds import draw_background
+from tsr.data.drawn.drawings import BLACK, RED, WHITE, Pen, draw_sign
 from tsr.errors import InputError
 from tsr.inference.calibration import best_temperature
 from tsr.inference.recogniser import SHIPPED

@@ -11,9 +11,9 @@ import torch
 from cli import TINY, Project, add_moody_model, points, weights
 from samples import write_class_folders, write_pickles
 
+from tsr.config.compose import Composer
 from tsr.inference.classifier import Classifier
 from tsr.inference.predictions import Predictions
-from tsr.runs.compose import Composer
 from tsr.tracking.record import Tag
 
 SHORT = ("trainer.max_epochs=1", "trainer.threads=1")

@@ -12,8 +12,8 @@ import psutil
 import pytest
 from cli import TINY, add_moody_model, points, wait_until, weights
 
-from tsr.runs import local
-from tsr.runs.compose import Composer
+from tsr.config.compose import Composer
+from tsr.sweeps.launchers import local
 from tsr.tracking.record import Tag
 
 SEARCH = ("train", "-m", "hydra/sweeper=optuna", "optimizer.lr=tag(log,interval(1e-6,1e-2))", *TINY)
@@ -60,8 +60,8 @@ def test_cpu_trials_train_the_same_weights_beside_a_gpu(trained):
     lone = trained.newest
     # With a GPU in sight, torch refuses any backward pass in a fork of a process that has made one.
     beside_a_gpu = """
-import os, torch, tsr.runs.local
-tsr.runs.local.gpu_count = lambda: 1
+import os, torch, tsr.sweeps.launchers.local
+tsr.sweeps.launchers.local.gpu_count = lambda: 1
 os.register_at_fork(after_in_child=lambda torch=torch: setattr(torch.autograd, "backward", None))
 """
     trained.tsr("train", "-m", *TINY, "preprocessing=clahe4", "trainer.device=cpu", before=beside_a_gpu)
@@ -162,7 +162,7 @@ def test_a_sweep_goes_on_without_its_parent_and_a_waiting_trial(trained):
     parent, (first, waiting) = trained.sweep()
     trained.write("behave", "")
     delete_both_once_it_has_begun = f"""
-from tsr.runs.local import LocalLauncher
+from tsr.sweeps.launchers.local import LocalLauncher
 def launch(self, run, *rest, real=LocalLauncher.launch):
     for other in {[parent.id, waiting.id]}:
         run.client.delete_run(other)

@@ -7,11 +7,12 @@ from cli import TINY
 from pytorch_lightning import Callback
 
 import tsr
+from tsr.config.compose import Composer
 from tsr.errors import InputError
 from tsr.inference.classifier import Classifier
-from tsr.runs import explore, preflight
+from tsr.reports import explore
+from tsr.runs import preflight
 from tsr.runs.assemble import assemble
-from tsr.runs.compose import Composer
 from tsr.runs.datasets import load_splits
 from tsr.training import graphs, schedules
 from tsr.training.checkpoint import dump_checkpoint, load_checkpoint
@@ -160,11 +161,11 @@ def test_a_model_file_holds_the_whole_classifier(train):
 
 @GPU
 @pytest.mark.parametrize("overrides", RECIPES)
-def test_a_recorded_step_gives_the_bits_of_an_ordinary_one(train, overrides, monkeypatch):
+def test_a_cuda_graph_gives_the_bits_of_an_ordinary_one(train, overrides, monkeypatch):
     recorded, _, _ = train(overrides, device="cuda")
     monkeypatch.setattr(graphs, "WARM_UP", 10**9)
     ordinary, _, _ = train(overrides, device="cuda")
-    assert recorded.step.recordings and not ordinary.step.recordings
+    assert recorded.step.captures and not ordinary.step.captures
     assert recorded.classifier.fingerprint == ordinary.classifier.fingerprint
 
 
@@ -195,14 +196,14 @@ def test_padding_changes_no_orthogonal_matrix():
     torch.testing.assert_close([m.cpu() for m in padded], orthogonalise_all(matrices, 0.5), atol=1e-3, rtol=0)
 
 
-def test_only_known_parts_are_recorded():
+def test_only_known_parts_are_captured():
     class Own(torch.nn.Linear):
         pass
 
     stock = torch.nn.Linear(1, 1)
-    assert graphs.can_record(stock, torch.optim.Adam(stock.parameters()))
-    assert not graphs.can_record(stock, torch.optim.SGD(stock.parameters()))
-    assert not graphs.can_record(torch.nn.Sequential(Own(1, 1)), torch.optim.Adam(stock.parameters()))
+    assert graphs.can_capture(stock, torch.optim.Adam(stock.parameters()))
+    assert not graphs.can_capture(stock, torch.optim.SGD(stock.parameters()))
+    assert not graphs.can_capture(torch.nn.Sequential(Own(1, 1)), torch.optim.Adam(stock.parameters()))
 
 
 def test_stop_rules():

@@ -7,7 +7,7 @@ stage:
   _target_: tsr.transforms.stage.Stage
   degrees: 28
   shear: 0.45
-  scenes: 0.5  # the share of each batch that the finder sees too
+  scenes: 0.5  # the share of each batch that the detector sees too
   smallest: 0.11
 # Generated images, for each training image.
 known: 0.7

@@ -13,7 +13,7 @@ from pathlib import Path
 from cli import Project
 
 import tsr
-from tsr.data.generated.drawings import draw_sign
+from tsr.data.drawn.drawings import draw_sign
 
 SMALL = ("data=folder", "data.root=signs", "data.size=16", "data.batch_size=8", "trainer.max_epochs=3")
 SMALL += ("trainer.threads=1", "trainer.device=cpu", "trainer.precision=fp32")

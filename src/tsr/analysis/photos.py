@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from tsr.analysis.tables import to_csv
-from tsr.data.examples import Example
 from tsr.data.names import model_ids
 from tsr.data.photos import Photo
+from tsr.data.readers.examples import Example
 from tsr.errors import InputError
 from tsr.inference.recogniser import Recogniser, Recognition
 

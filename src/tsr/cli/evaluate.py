@@ -12,9 +12,9 @@ from pathlib import Path
 from tsr.cli.arguments import Parser
 from tsr.cli.models import add_model_options, chosen_model
 from tsr.cli.tables import print_rows
+from tsr.config.compose import Composer
 from tsr.errors import InputError
 from tsr.files import write_files
-from tsr.runs.compose import Composer
 
 log = logging.getLogger(__name__)
 SHOWN = 5
@@ -40,7 +40,7 @@ def run(arguments: list[str]) -> int:
         options.run, options.overrides = None, [options.run, *options.overrides]
     composer = Composer(options.config_dir)
     from tsr.figures.evaluation import headline
-    from tsr.runs.evaluate import evaluate
+    from tsr.reports.evaluate import evaluate
 
     name, classifier, found, writable = chosen_model(options)
     examined = evaluate(classifier, name, found, options.overrides, composer, options.split, options.whole)

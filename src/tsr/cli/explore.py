@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from tsr.cli.arguments import Parser
+from tsr.config.compose import Composer
 from tsr.files import write_files
-from tsr.runs.compose import Composer
 
 
 def run(arguments: list[str]) -> int:
@@ -14,7 +14,7 @@ def run(arguments: list[str]) -> int:
     options = parser.read(arguments)
     composer = Composer(options.config_dir)
     composer.config(options.overrides)  # a mistake should not wait for the imports
-    from tsr.runs.explore import explore_files
+    from tsr.reports.explore import explore_files
 
     write_files(options.out, explore_files(composer, options.overrides))
     print((options.out / "index.html").resolve())

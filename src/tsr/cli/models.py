@@ -41,7 +41,7 @@ def chosen_model(options: Namespace) -> Chosen:
     if options.run is None:
         name = options.model.name if options.model else "The shipped model"
         return Chosen(name, Classifier.from_file(options.model or SHIPPED))
-    from tsr.runs.artifacts import MODEL
+    from tsr.tracking.artifacts import MODEL
     from tsr.tracking.record import TRAINING
     from tsr.tracking.store import open_store
 

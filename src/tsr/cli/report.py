@@ -18,7 +18,7 @@ def run(arguments: list[str]) -> int:
     options = parser.read(arguments)
     from tsr.analysis.effects import effects
     from tsr.figures.report import finding, group_table, notes, titled_rankings
-    from tsr.runs.report import collect, report_files
+    from tsr.reports.report import collect, report_files
     from tsr.tracking.store import open_store
 
     store = open_store()

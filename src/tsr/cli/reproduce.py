@@ -5,7 +5,7 @@ A run without overrides is compared with its source, and the exit status is 0 on
 
 from tsr.cli.arguments import Parser
 from tsr.cli.tables import print_runs
-from tsr.runs.compose import Composer
+from tsr.config.compose import Composer
 
 
 def run(arguments: list[str]) -> int:

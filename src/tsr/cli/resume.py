@@ -16,7 +16,8 @@ def run(arguments: list[str]) -> int:
     options = parser.read(arguments)
     for folder in options.config_dir:
         trust(folder)
-    from tsr.runs.resume import resume_run, resume_sweep, unfinished
+    from tsr.runs.resume import resume_run, unfinished
+    from tsr.sweeps.resume import resume_sweep
     from tsr.tracking.store import open_store
 
     store = open_store()

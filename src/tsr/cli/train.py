@@ -15,11 +15,11 @@ from omegaconf import OmegaConf
 
 from tsr.cli.arguments import Parser
 from tsr.cli.tables import print_runs, print_sweep
+from tsr.config.compose import ALL_GROUPS, Composer, finish, resolved
+from tsr.config.overrides import key_of, normalise
+from tsr.config.plain import literal
+from tsr.config.plan import make_plan
 from tsr.errors import InputError
-from tsr.runs.compose import ALL_GROUPS, Composer, finish, resolved
-from tsr.runs.overrides import key_of, normalise
-from tsr.runs.plain import literal
-from tsr.runs.plan import make_plan
 from tsr.tracking.record import Tag
 
 INFO = ("all", "config", "defaults", "defaults-tree", "plugins", "searchpath")
@@ -69,7 +69,7 @@ def _train(composer: Composer, options: Namespace) -> int:
             try_components(config)
         user_code(configs)
     if plan.is_sweep:
-        from tsr.runs.sweep import start_sweep
+        from tsr.sweeps.sweep import start_sweep
 
         sweep = start_sweep(plan, options.command)
         return print_sweep(sweep.run(), sweep.ranking)

@@ -8,7 +8,7 @@ import numpy as np
 import pillow_heif
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
-from tsr.data.tree import File
+from tsr.data.readers.tree import File
 from tsr.errors import one_line
 
 SUFFIXES = (

@@ -11,7 +11,7 @@ import numpy as np
 from PIL import Image
 
 from tsr.data.images import is_image, open_image, to_rgb, unreadable, upright_size
-from tsr.data.tree import File, scan
+from tsr.data.readers.tree import File, scan
 from tsr.errors import InputError
 
 Picture = str | os.PathLike[str] | bytes | File | Image.Image | np.ndarray

@@ -7,13 +7,13 @@ from pydantic import Field
 
 from tsr.components import Count
 from tsr.data.cache import cached_splits
-from tsr.data.download import download
-from tsr.data.folder import read_folder
-from tsr.data.generated.synthetic import draw_splits
-from tsr.data.gtsrb import read_gtsrb
-from tsr.data.legacy import read_legacy_folder
+from tsr.data.drawn.synthetic import draw_splits
+from tsr.data.readers.download import download
+from tsr.data.readers.folder import read_folder
+from tsr.data.readers.gtsrb import read_gtsrb
+from tsr.data.readers.legacy import read_legacy_folder
+from tsr.data.readers.split_setting import named_splits
 from tsr.data.signset import Splits
-from tsr.data.split_setting import named_splits
 from tsr.errors import InputError
 from tsr.folders import cache_folder
 

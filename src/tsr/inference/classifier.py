@@ -17,7 +17,7 @@ from tsr.data.signset import SignSet
 from tsr.errors import InputError, one_line
 from tsr.inference.budget import MAX_PARAMETERS, Extent, check_transforms, is_builtin, measure, parameter_budget
 from tsr.inference.calibration import best_temperature
-from tsr.inference.finding import LONGEST
+from tsr.inference.detection import LONGEST
 from tsr.inference.model_file import FORMAT, USUAL_MARGIN, Blueprint, Header, read_header
 from tsr.inference.predictions import Predictions
 from tsr.models.finder import Finder
@@ -29,7 +29,7 @@ from tsr.transforms.scaling import scale, to_pixels
 __all__ = ["USUAL_MARGIN", "Blueprint", "Classifier"]
 
 MODEL = Kind("a model", ("tsr.models",), nn.Module)
-FINDER = Kind("a finder", ("tsr.models.finder",), Finder)
+DETECTOR = Kind("a detector", ("tsr.models.finder",), Finder)
 CPU_BATCH, GPU_BATCH = 128, 1024
 BATCH_VALUES = 2**27  # in one layer of a model from a file, for a whole batch
 MIN_TEMPERATURE, MAX_TEMPERATURE = 0.001, 1000
@@ -57,7 +57,7 @@ class Classifier(nn.Module):
         self.finder: Finder | None = None
         if blueprint.finder:
             with parameter_budget("photos.finder", most_parameters if is_builtin(blueprint.finder) else MAX_PARAMETERS):
-                self.finder = finder = build(blueprint.finder, FINDER, "photos.finder")
+                self.finder = finder = build(blueprint.finder, DETECTOR, "photos.finder")
             if is_builtin(blueprint.finder):
                 measure(finder, "photos.finder", 3, finder.side, LONGEST * finder.side)
         self.register_buffer("temperature", torch.ones(()))

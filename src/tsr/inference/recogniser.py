@@ -17,14 +17,14 @@ from tsr.data.images import Box
 from tsr.data.photos import Photo, Picture, read_photo
 from tsr.errors import InputError
 from tsr.inference.classifier import Classifier
-from tsr.inference.finding import FOUND, Candidate, extent, find_signs, look_closer
+from tsr.inference.detection import FOUND, Candidate, extent, find_signs, look_closer
 from tsr.models.finder import Finder
 from tsr.processes import usable_cores
 
 SHIPPED = Path(__file__).with_name("shipped") / "photos.safetensors"
 WHOLE = Candidate(Box(0, 0, 1, 1, 1, 1), 1.0)
 CLOSE_UP = 0.5  # the share of a photo's sides, above which the sign is framed well as it is
-SURE = 0.9  # the probability with which a whole photo overrules the finder
+SURE = 0.9  # the probability with which a whole photo overrules the detector
 LOOKALIKE = 0.45  # score times probability, below which a detail of a photo, such as an eye, only resembles a sign
 
 
@@ -56,11 +56,11 @@ def _pixels(box: Box, photo: Photo) -> tuple[int, int, int, int]:
 
 
 class Recogniser:
-    """A classifier without a finder of its own gets the shipped one. With `whole`, each photo is taken as it is."""
+    """A classifier without a detector of its own gets the shipped one. With `whole`, each photo is taken as it is."""
 
     def __init__(self, classifier: Classifier, whole: bool = False) -> None:
         self.classifier, self.class_names = classifier.eval(), classifier.class_names
-        self.finder: Finder | None = None if whole else classifier.finder or Classifier.from_file(SHIPPED).finder
+        self.detector: Finder | None = None if whole else classifier.finder or Classifier.from_file(SHIPPED).finder
 
     @overload
     def predict(self, pictures: Picture, top: int = 5) -> Recognition: ...  # type: ignore[overload-overlap]
@@ -109,16 +109,16 @@ class Recogniser:
     def _recognise(self, photo: Photo, top: int) -> Recognition:
         if top < 1:
             raise InputError(f"top is {top}, but should be at least 1.")
-        if self.finder is None:
+        if self.detector is None:
             return self._classify(photo, [WHOLE], top)
-        found = [candidate for candidate in find_signs(self.finder, photo.image) if candidate.score >= FOUND]
-        candidates = [Candidate(look_closer(self.finder, photo.image, box), score) for box, score in found]
+        found = [candidate for candidate in find_signs(self.detector, photo.image) if candidate.score >= FOUND]
+        candidates = [Candidate(look_closer(self.detector, photo.image, box), score) for box, score in found]
         result = self._classify(photo, candidates or [WHOLE], top)
         if not self.classifier.finder:
             return replace(result, unknown=result.unknown or not found)
         if found and not result.unknown:
             return result
-        # This classifier knows what no sign looks like, so it may overrule a finder that missed a close-up.
+        # This classifier knows what no sign looks like, so it may overrule a detector that missed a close-up.
         whole = self._classify(photo, [WHOLE], top) if found else result
         return whole if whole.top[0].probability >= SURE else replace(result, unknown=True)
 

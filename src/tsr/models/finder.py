@@ -1,4 +1,7 @@
-"""A network that finds signs: each cell of a grid says whether it lies in the middle of one, and where its box is."""
+"""The detector: each cell of a grid says whether it lies in the middle of a sign, and where its box is.
+
+Configs and model files call it `finder`, so its class, its config key and its weights have that name.
+"""
 
 from typing import Annotated
 

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from tsr.models.winograd import Winograd, tile_for
+from tsr.models.cpu.winograd import Winograd, tile_for
 
 
 class ConvPool(nn.Conv2d):
@@ -18,7 +18,7 @@ class ConvPool(nn.Conv2d):
         worthwhile = self.in_channels <= 16 and (torch.is_grad_enabled() or len(x) > 4)
         fits = x.ndim == 4 and x.shape[1] == self.in_channels and len(x) > 0 and min(x.shape[2:]) > self.kernel_size[0]
         if worthwhile and fits and _plain_cpu(x):  # the loops check no bounds
-            from tsr.models.sparse import SparseConvPool  # most networks need no Numba
+            from tsr.models.cpu.sparse import SparseConvPool  # most networks need no Numba
 
             return SparseConvPool.apply(x, self.weight, self.bias)
         return F.max_pool2d(super().forward(x), 2).relu()
@@ -44,7 +44,7 @@ class Dropout(nn.Dropout):
     def forward(self, x: Tensor) -> Tensor:
         if not (self.training and 0 < self.p < 1 and x.is_cpu):
             return super().forward(x)
-        from tsr.models.kernels import dropout_mask
+        from tsr.models.cpu.kernels import dropout_mask
 
         mask = torch.empty_like(x, dtype=torch.float32)
         dropout_mask()(mask.as_strided([mask.numel()], [1]).numpy(), int(torch.randint(2**63 - 1, ())), self.p)

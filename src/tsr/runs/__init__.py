@@ -1,1 +1,1 @@
-"""What the commands do: from a config to objects, runs and sweeps."""
+"""One run: checking its config, training it, resuming it and reproducing it."""

@@ -5,7 +5,7 @@ from typing import Any
 
 from pytorch_lightning import Callback
 
-from tsr.runs.artifacts import CHECKPOINT
+from tsr.tracking.artifacts import CHECKPOINT
 from tsr.tracking.run import Run
 from tsr.training.checkpoint import dump_checkpoint
 from tsr.training.module import SignModule
@@ -49,9 +49,9 @@ class Progress(Callback):
 
 
 class Prune(Callback):
-    def __init__(self, hopeless: Callable[[Sequence[float]], bool]) -> None:
-        self.hopeless = hopeless
+    def __init__(self, pruner: Callable[[Sequence[float]], bool]) -> None:
+        self.pruner = pruner
 
     def on_train_epoch_end(self, trainer: Any, module: Any) -> None:
-        if not module.finished and self.hopeless(module.accuracies):
+        if not module.finished and self.pruner(module.accuracies):
             raise PrunedError

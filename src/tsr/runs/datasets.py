@@ -12,15 +12,15 @@ from pathlib import Path
 import numpy as np
 
 from tsr.components import Kind, build
+from tsr.config.schema import DataConfig, RunConfig
 from tsr.data.signset import Splits, origins_of
 from tsr.data.split import with_validation
 from tsr.errors import InputError
 from tsr.files import moved_here
 from tsr.folders import cache_folder
-from tsr.runs.artifacts import CONFIG, IMAGES
-from tsr.runs.config import DataConfig, RunConfig
 from tsr.runs.held_out import History
 from tsr.runs.image_list import ImageList, as_listed, from_csv, image_list
+from tsr.tracking.artifacts import CONFIG, IMAGES
 from tsr.tracking.client import StoreError
 from tsr.tracking.record import Tag
 from tsr.tracking.run import Run

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 
 from tsr.components import Amount, Kind, Spec, build
+from tsr.config.schema import RunConfig, Section
 from tsr.data.cache import cached
-from tsr.data.generated.cutouts import cut_out, make_backgrounds, make_cutouts
+from tsr.data.drawn.cutouts import cut_out, make_backgrounds, make_cutouts
 from tsr.data.signset import SignSet
 from tsr.errors import InputError
-from tsr.runs.config import RunConfig, Section
 from tsr.signs import CLASS_NAMES
 from tsr.transforms.stage import Stage
 

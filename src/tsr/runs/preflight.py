@@ -4,10 +4,10 @@ import logging
 from collections.abc import Callable, Sequence
 from functools import cache
 
+from tsr.config.schema import DataConfig, RunConfig
 from tsr.data.checks import describe, doubts, faults
 from tsr.errors import InputError
 from tsr.processes import usable_cores
-from tsr.runs.config import DataConfig, RunConfig
 from tsr.runs.datasets import find_data, load_splits
 from tsr.runs.rehearsal import try_components, try_on_data
 from tsr.training.hardware import BF16_WORTHWHILE, gpu_count, has_bf16

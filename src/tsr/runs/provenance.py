@@ -18,13 +18,13 @@ from pydantic import Field
 
 import tsr
 from tsr.components import Kind, locate, resume_command, trusted_folders
+from tsr.config.init_from import find_source
+from tsr.config.plain import read_json
+from tsr.config.schema import RunConfig, Section, flatten
 from tsr.errors import InputError, listed, require_format
 from tsr.files import fingerprint_code
 from tsr.imports import hash_files, needed_files
-from tsr.runs.artifacts import ALLOWED_CODE, CONFIG, ENVIRONMENT
-from tsr.runs.config import RunConfig, Section, flatten
-from tsr.runs.finetune import find_source
-from tsr.runs.plain import read_json
+from tsr.tracking.artifacts import ALLOWED_CODE, CONFIG, ENVIRONMENT
 from tsr.tracking.client import store_call, to_record
 from tsr.tracking.record import Tag
 from tsr.tracking.run import Run

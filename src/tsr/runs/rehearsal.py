@@ -11,12 +11,12 @@ from functools import cache
 import torch
 from torch.optim.lr_scheduler import ReduceLROnPlateau
 
+from tsr.config.init_from import load_model
+from tsr.config.schema import RunConfig
 from tsr.data.signset import SignSet
 from tsr.errors import InputError, blame
 from tsr.runs.assemble import Parts, assemble
-from tsr.runs.config import RunConfig
 from tsr.runs.datasets import load_splits
-from tsr.runs.finetune import load_model
 from tsr.runs.provenance import code, versions
 from tsr.signs import CLASS_NAMES
 from tsr.training.module import DivergedError, SignModule

@@ -4,19 +4,19 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from tsr.config.compose import Composer
+from tsr.config.init_from import SourceChangedError, find_source
+from tsr.config.overrides import key_of
+from tsr.config.schema import HARDWARE, MAX_BYTES, RunConfig
 from tsr.errors import InputError
 from tsr.inference.classifier import Classifier
-from tsr.runs.artifacts import CONFIG, MODEL
-from tsr.runs.compose import Composer
-from tsr.runs.config import HARDWARE, MAX_BYTES, RunConfig
+from tsr.migrations import UNRECORDED
 from tsr.runs.datasets import DataChangedError, find_data
-from tsr.runs.finetune import SourceChangedError, find_source
-from tsr.runs.migrations import UNRECORDED
-from tsr.runs.overrides import key_of
 from tsr.runs.preflight import fit_to_machine, preflight
 from tsr.runs.provenance import Environment, changed_files
 from tsr.runs.saved import try_saved
 from tsr.runs.train import train_new
+from tsr.tracking.artifacts import CONFIG, MODEL
 from tsr.tracking.record import FINISHED, SCORES, TRAINING, RunRecord, Tag
 from tsr.tracking.run import Run
 from tsr.tracking.store import open_store

@@ -1,7 +1,7 @@
 """Taking up a saved config, which may be someone else's."""
 
+from tsr.config.schema import RunConfig
 from tsr.inference.budget import check_transforms
-from tsr.runs.config import RunConfig
 from tsr.runs.provenance import user_code
 from tsr.runs.rehearsal import try_components
 

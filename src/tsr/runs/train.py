@@ -9,6 +9,8 @@ from pytorch_lightning import Callback
 
 from tsr.analysis.scores import per_class_csv
 from tsr.analysis.tables import to_csv
+from tsr.config.init_from import load_model
+from tsr.config.schema import RunConfig
 from tsr.data.cache import preprocessed
 from tsr.data.signset import SignSet, Splits
 from tsr.errors import TsrError, one_line
@@ -16,13 +18,11 @@ from tsr.inference.classifier import Classifier
 from tsr.models.summary import layer_table
 from tsr.progress import Bar
 from tsr.runs import image_list
-from tsr.runs.artifacts import CHECKPOINT, CLASS_COUNTS, CONFIG, IMAGES, LAYERS, MODEL
 from tsr.runs.assemble import assemble
 from tsr.runs.callbacks import Progress, Prune, PrunedError, Record, Report
-from tsr.runs.config import RunConfig
 from tsr.runs.datasets import load_splits
-from tsr.runs.finetune import load_model
 from tsr.runs.provenance import record_setting
+from tsr.tracking.artifacts import CHECKPOINT, CLASS_COUNTS, CONFIG, IMAGES, LAYERS, MODEL
 from tsr.tracking.record import FINISHED, KILLED, TRAINING, RunRecord, Tag
 from tsr.tracking.run import DeletedError, Run
 from tsr.tracking.store import Store
@@ -67,7 +67,7 @@ def is_synthetic(config: RunConfig) -> bool:
 
 
 def train(
-    run: Run, config: RunConfig, report: Report, gpu: int = 0, hopeless: Callable[[Sequence[float]], bool] | None = None
+    run: Run, config: RunConfig, report: Report, gpu: int = 0, pruner: Callable[[Sequence[float]], bool] | None = None
 ) -> None:
     """Train from the run's checkpoint, or from the start, and close the run. Call it within `run.truthful()`."""
     device = torch.device("cuda", gpu) if config.trainer.device == "cuda" else torch.device("cpu")
@@ -86,7 +86,7 @@ def train(
         classifier.start_from(load_model(config.init_from))
     if run.has(CHECKPOINT):
         load_checkpoint(module, run.read(CHECKPOINT))
-    callbacks: list[Callback] = [Record(run, module), Progress(report), *([Prune(hopeless)] if hopeless else [])]
+    callbacks: list[Callback] = [Record(run, module), Progress(report), *([Prune(pruner)] if pruner else [])]
     try:
         fit(module, data, device, callbacks)
     except PrunedError:

@@ -10,33 +10,33 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 
 Step = Callable[[Tensor, Tensor], Tensor]
-WARM_UP = 2  # ordinary steps before a recording, in which the optimizer and cuDNN set themselves up
+WARM_UP = 2  # ordinary steps before a capture, in which the optimizer and cuDNN set themselves up
 
 
-def can_record(model: nn.Module, optimizer: Optimizer) -> bool:
+def can_capture(model: nn.Module, optimizer: Optimizer) -> bool:
     """A replay skips all Python, so a user's own layer or optimizer, which may decide things there, is left alone."""
     known = all(type(part).__module__.startswith(("torch.", "tsr.")) for part in (*model.modules(), optimizer))
     return known and bool("capturable" in optimizer.defaults or optimizer.defaults.get("fused"))
 
 
-def place_counters(optimizer: Optimizer, recorded: bool) -> None:
-    """A recorded step counts on the GPU. A checkpoint may come from either kind."""
+def place_counters(optimizer: Optimizer, captured: bool) -> None:
+    """A captured step counts on the GPU. A checkpoint may come from either kind."""
     for group in optimizer.param_groups:
         if "capturable" in group:
-            group["capturable"] = recorded
+            group["capturable"] = captured
         for weight in group["params"]:
-            if "step" in (state := optimizer.state.get(weight, {})) and recorded:
+            if "step" in (state := optimizer.state.get(weight, {})) and captured:
                 state["step"] = state["step"].to(weight.device)
 
 
-class Recording(NamedTuple):
+class Capture(NamedTuple):
     graph: torch.cuda.CUDAGraph
     images: Tensor
     labels: Tensor
     output: Tensor
 
 
-class RecordedStep:
+class GraphedStep:
     """Gives the bits that `step` gives. There is a graph for each batch shape and each setting of the optimizer."""
 
     def __init__(self, step: Step, optimizer: Optimizer, device: torch.device) -> None:
@@ -44,34 +44,34 @@ class RecordedStep:
         self.stream = torch.cuda.Stream(device)
         self.rates = [torch.zeros((), device=device) for _ in optimizer.param_groups]
         self.seen: Counter[object] = Counter()
-        self.recordings: dict[object, Recording] = {}
+        self.captures: dict[object, Capture] = {}
 
     def __call__(self, images: Tensor, labels: Tensor) -> Tensor:
         groups = self.optimizer.param_groups
         for rate, group in zip(self.rates, groups, strict=True):
             rate.fill_(group["lr"])
         key = images.shape, *((group.get("momentum"), group.get("betas")) for group in groups)
-        if key not in self.recordings:
+        if key not in self.captures:
             self.seen[key] += 1
             with self._aside():
                 if self.seen[key] <= WARM_UP:
                     return self.step(images, labels)
-                self.recordings[key] = self._record(images.clone(), labels.clone())
-        recording = self.recordings[key]
-        recording.images.copy_(images)
-        recording.labels.copy_(labels)
-        recording.graph.replay()
-        return recording.output.clone()
+                self.captures[key] = self._capture(images.clone(), labels.clone())
+        capture = self.captures[key]
+        capture.images.copy_(images)
+        capture.labels.copy_(labels)
+        capture.graph.replay()
+        return capture.output.clone()
 
-    def _record(self, images: Tensor, labels: Tensor) -> Recording:
+    def _capture(self, images: Tensor, labels: Tensor) -> Capture:
         graph = torch.cuda.CUDAGraph()
         with torch.cuda.graph(graph, stream=self.stream, capture_error_mode="thread_local"):
             output = self.step(images, labels)
-        return Recording(graph, images, labels, output)
+        return Capture(graph, images, labels, output)
 
     @contextmanager
     def _aside(self) -> Iterator[None]:
-        """On the recording stream, with learning rates that a replay reads anew. Schedulers keep their numbers."""
+        """On the capture stream, with learning rates that a replay reads anew. Schedulers keep their numbers."""
         groups = self.optimizer.param_groups
         numbers = [group["lr"] for group in groups]
         for group, rate in zip(groups, self.rates, strict=True):

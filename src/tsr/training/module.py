@@ -19,7 +19,7 @@ from torch.optim.lr_scheduler import LRScheduler, ReduceLROnPlateau
 from tsr.errors import TsrError
 from tsr.inference.classifier import Classifier
 from tsr.training.datamodule import Batch
-from tsr.training.graphs import RecordedStep, Step, can_record, place_counters
+from tsr.training.graphs import GraphedStep, Step, can_capture, place_counters
 from tsr.transforms.scaling import to_pixels
 from tsr.transforms.stage import Stage
 
@@ -41,7 +41,7 @@ class Recipe:
     scheduler: Callable[[Optimizer, int], LRScheduler] | None = None
     schedule_each_step: bool = False
     augment: nn.Module = field(default_factory=nn.Identity)
-    stage: Stage | None = None  # with one, the images are cut-outs, and the finder learns too
+    stage: Stage | None = None  # with one, the images are cut-outs, and the detector learns too
     stop: Callable[[Sequence[float]], bool] | None = None
     label_smoothing: float = 0.0
     keep_best: bool = True
@@ -89,10 +89,10 @@ class SignModule(LightningModule):
             self.optimizer.load_state_dict(self.restored["optimizer"])
             if self.scheduler:
                 self.scheduler.load_state_dict(self.restored["scheduler"])
-        recorded = self.device.type == "cuda" and can_record(self, self.optimizer)
+        recorded = self.device.type == "cuda" and can_capture(self, self.optimizer)
         place_counters(self.optimizer, recorded)
         step = self._step_with_closure if _needs_closure(self.optimizer) else self._step
-        self.step: Step = RecordedStep(step, self.optimizer, self.device) if recorded else step
+        self.step: Step = GraphedStep(step, self.optimizer, self.device) if recorded else step
         return self.optimizer
 
     def on_train_epoch_start(self) -> None:

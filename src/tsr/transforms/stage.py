@@ -1,4 +1,4 @@
-"""Putting cut-out signs in front of backgrounds, on the device: close up for a classifier, and afar for a finder.
+"""Putting cut-out signs in front of backgrounds, on the device: close up for a classifier, and afar for a detector.
 
 Cut-outs are floats (N, 4, H, W) from 0 to 255, whose last channel is the outline. Places run from -1 to 1.
 """
@@ -15,7 +15,7 @@ from tsr.transforms.batch import Blur, Colour, Light, warp
 
 class Stage(nn.Module):
     """Signs are tilted by up to `degrees` and sheared by up to `shear`. `scenes` is the share of each batch that the
-    finder learns from too, and `smallest` the side of the smallest sign there, as a share of the scene's."""
+    detector learns from too, and `smallest` the side of the smallest sign there, as a share of the scene's."""
 
     backgrounds: Tensor
 
@@ -26,7 +26,7 @@ class Stage(nn.Module):
         self.register_buffer("backgrounds", None, persistent=False)  # uint8 (N, H, W, 3)
 
     def close_ups(self, cutouts: Tensor) -> Tensor:
-        """As a finder's box would show them: nearly filling the image. Some keep their own surroundings."""
+        """As a detector's box would show them: nearly filling the image. Some keep their own surroundings."""
         side = cutouts.shape[2]
         margin = torch.where(_chance(cutouts, 0.15), _between(cutouts, -0.2, 0.45), _between(cutouts, -0.05, 0.14))
         reach = (_between(cutouts, -0.06, 0.06, 2)).exp() / (1 + margin)

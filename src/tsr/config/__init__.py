@@ -1,0 +1,1 @@
+"""Composing, checking and saving configs. Only `init_from` imports torch."""

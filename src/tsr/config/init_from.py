@@ -1,0 +1,103 @@
+"""Starting from a trained model. A run is known by its id, and a file by its content."""
+
+import hashlib
+import logging
+import os
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from tsr.config.schema import RunConfig
+from tsr.errors import InputError
+from tsr.files import moved_here
+from tsr.inference.classifier import Classifier
+from tsr.inference.model_file import MAX_BYTES
+from tsr.migrations import UNRECORDED
+from tsr.tracking.artifacts import MODEL
+from tsr.tracking.record import TRAINING
+from tsr.tracking.store import open_store
+
+log = logging.getLogger(__name__)
+
+
+class SourceChangedError(InputError):
+    """The file that a config starts from has been replaced. `config` starts from the new one."""
+
+    def __init__(self, message: str, config: RunConfig) -> None:
+        super().__init__(message)
+        self.config = config
+
+
+@cache
+def pin(source: str) -> str:
+    """The absolute path of a model file, or the full id of a run: `latest` would mean another run next time."""
+    path = Path(os.path.expanduser(source))  # noqa: PTH111  # Path's raises an error for an unknown user
+    if path.is_file():
+        return str(path.resolve())
+    if not source.isalnum():
+        raise InputError(f"'init_from' is {source}, which is neither a file nor a run id.")
+    return open_store().find(source, TRAINING).id
+
+
+def pinned(source: str) -> dict[str, Any]:
+    """The keys of a config that starts from this source."""
+    place = pin(source)
+    load_model(place)  # a file that is no model is refused before all of it is read
+    return {"init_from": place, "init_hash": _file_hash(place) if Path(place).is_absolute() else None}
+
+
+@cache
+def load_model(source: str) -> Classifier:
+    place, threads = pin(source), torch.get_num_threads()
+    torch.set_num_threads(1)  # a process that has started OpenMP's threads cannot fork safely
+    try:
+        if Path(place).is_absolute():
+            return Classifier.from_file(Path(place))
+        return Classifier.from_bytes(open_store().run(place).read(MODEL), f"the model of {source}")
+    finally:
+        torch.set_num_threads(threads)
+
+
+def inherited(source: str, overridden: Sequence[str]) -> dict[str, Any]:
+    """The keys that give a config the source's network and input, but for the `overridden` groups."""
+    blueprint = load_model(source).blueprint
+    values: dict[str, Any] = {"scaling": blueprint.scaling, "data.size": blueprint.size}
+    values["data.seen_by"] = None if Path(source).is_absolute() else source
+    for group in {"model", "preprocessing"} - set(overridden):
+        values |= {group: getattr(blueprint, group), f"choices.{group}": blueprint.choices.get(group)}
+    return values
+
+
+def find_source(config: RunConfig) -> RunConfig:
+    """A saved config, pointed at the file that has its `init_hash`, which may have moved with the project."""
+    if not config.init_from:
+        return config
+    path, wanted = Path(config.init_from), config.init_hash
+    if not (wanted and path.is_absolute()):
+        return config.model_copy(update=pinned(config.init_from))
+    for place in (str(place.resolve()) for place in [path, *moved_here(path)] if place.is_file()):
+        if wanted == UNRECORDED:
+            _warn_unchecked(place)
+        if wanted in (UNRECORDED, _file_hash(place)):
+            return config.model_copy(update=pinned(place))
+    if path.is_file():
+        message = f"'init_from' is {path}, which has been replaced since this run was set up. Put the old file back."
+        raise SourceChangedError(message, config.model_copy(update=pinned(str(path))))
+    raise InputError(f"'init_from' is {path}, which is gone. Put that file there, or in the working directory.")
+
+
+@cache
+def _file_hash(place: str) -> str | None:
+    """Cached as the model is, so that both stay those of one file."""
+    if Path(place).stat().st_size > MAX_BYTES:
+        return None
+    with Path(place).open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:16]
+
+
+@cache
+def _warn_unchecked(place: str) -> None:
+    log.warning("starting from %s. tsr 0.1.0 saved no hash, so that may not be the file that the run had.", place)

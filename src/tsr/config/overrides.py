@@ -1,0 +1,120 @@
+"""Command-line overrides, in Hydra's grammar, and what they do to a config."""
+
+import inspect
+import re
+from collections.abc import Iterable
+from difflib import get_close_matches
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Override, Quote, QuotedString
+from hydra.errors import HydraException
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from tsr.components import Kind, locate
+from tsr.config.plain import literal
+from tsr.config.schema import GROUPS, flatten
+from tsr.errors import InputError, one_line
+
+# Their values are taken as typed: Hydra's grammar refuses much of what paths hold, and reads 00123 as a number.
+TEXT_KEYS = ("data.root", "data.labels", "init_from")
+# Keys that may be added where no `_target_` says what it takes.
+ADDABLE = re.compile(
+    r"(preprocessing|augmentation)\.transforms|augmentation\.batch|augmentation\.batch\.\w+\._target_"
+    r"|(balance|scheduler|stop)\._target_|hydra\.(sweeper\.params|launcher\.additional_parameters)\..+"
+)
+COMPONENT = Kind(
+    "a component", ("tsr.data", "tsr.models", "tsr.training", "tsr.transforms", "torch.optim", "albumentations")
+)
+PROVIDED = {"channels", "classes", "size", "params", "optimizer", "total_steps"}  # by tsr, so no config may set them
+
+
+def normalise(line: str, sweeping: bool = False) -> str:
+    """The override in a form that Hydra's parser takes."""
+    key, equals, value = line.partition("=")
+    if not equals and not key.startswith("~"):
+        raise InputError(f"'{line}' is not an override. Write key=value, such as model=lenet.")
+    if key.lstrip("+") in (*GROUPS, "experiment"):
+        return f"{key.lstrip('+')}={value}"
+    if key.lstrip("+") not in TEXT_KEYS or value == "null" or re.fullmatch(r"""(['"]).*\1|\$\{.*""", value):
+        return line
+    several = sweeping and not Path(value).expanduser().exists()
+    texts = value.split(",") if several else [value]
+    return f"{key}={','.join(QuotedString(literal(text), Quote.single).with_quotes() for text in texts)}"
+
+
+@cache
+def parse(line: str) -> Override:
+    try:
+        return OverridesParser.create().parse_overrides([line])[0]
+    except HydraException as error:
+        cause = str(error).partition("\n")[0]
+        raise InputError(f"cannot parse '{line}': {cause}. Quote text that has special characters.") from error
+
+
+def key_of(line: str) -> str:
+    return line.partition("=")[0].lstrip("+~")
+
+
+def value_of(line: str) -> Any:
+    return parse(line).value()
+
+
+def apply(config: DictConfig, lines: Iterable[str]) -> None:
+    """Set values, with Hydra's meanings for key=, +key=, ++key= and ~key."""
+    for line in lines:
+        override, key = parse(line), key_of(line)
+        if override.is_sweep_override():
+            raise InputError(f"'{line}' gives several values. To sweep over them, use tsr train -m.")
+        section_key, _, name = key.rpartition(".")
+        try:
+            section = OmegaConf.select(config, section_key) if section_key else config
+            in_list = OmegaConf.is_list(section) and name.isdecimal() and int(name) < len(section)
+            known = in_list or (OmegaConf.is_dict(section) and name in section)
+            if not known and not (override.is_add() or override.is_force_add()):
+                raise InputError(_unknown(key, config, setting=not override.is_delete()))
+            if override.is_delete():
+                del section[int(name) if in_list else name]
+            else:
+                OmegaConf.update(config, key, override.value(), merge=True)
+        except (OmegaConfBaseException, ValueError, TypeError) as error:
+            raise InputError(f"cannot apply '{line}': {one_line(error).partition(' full_key')[0]}") from error
+
+
+def _unknown(key: str, config: DictConfig, setting: bool) -> str:
+    values = dict(flatten(OmegaConf.to_container(config)))
+    keys = [name for name in values if not name.startswith("choices.")]
+    (section, _, name), group = key.rpartition("."), key.partition(".")[0]
+    add = f"To add it, write +{key}=VALUE."
+    if setting and ADDABLE.fullmatch(key):
+        return f"unknown key '{key}'. {add}"
+    if section and group in GROUPS and values.get(group) == {}:
+        option = f"{group}={values.get(f'choices.{group}')}"
+        return f"unknown key '{key}': {option} has no settings. Choose another option, of those in tsr train --help."
+    siblings = [f"{section}.{child}".lstrip(".") for child in _children(keys, section)]
+    namesakes = [other for other in keys if other.endswith((f".{name}", f"_{name}"))]
+    similar = [other for other in siblings if get_close_matches(name, [other.rpartition(".")[2]])]
+    if candidates := namesakes or similar or ([] if siblings else get_close_matches(key, keys)):
+        return f"unknown key '{key}'. Did you mean '{get_close_matches(key, candidates, n=1, cutoff=0)[0]}'?"
+    there = f" {section or 'The config'} has {', '.join(sorted(_children(keys, section)))}." if siblings else ""
+    if setting and name in _arguments(values.get(f"{section}._target_")):
+        return f"unknown key '{key}'.{there} {add}"
+    return f"unknown key '{key}'.{there}"
+
+
+def _arguments(target: object) -> set[str]:
+    """The settings that a `_target_` takes."""
+    try:
+        parameters = inspect.signature(locate({"_target_": target}, COMPONENT, "")).parameters
+    except InputError:
+        return set()
+    return {name for name, p in parameters.items() if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)} - PROVIDED
+
+
+def _children(keys: list[str], section: str) -> set[str]:
+    prefix = section and f"{section}."
+    names = {key.removeprefix(prefix).partition(".")[0] for key in keys if key.startswith(prefix)}
+    return names if section else names | {"experiment"}

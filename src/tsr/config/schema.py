@@ -1,0 +1,167 @@
+"""RunConfig: the schema of a run, and its saved form. Nothing here imports torch."""
+
+from collections.abc import Iterator, Mapping
+from typing import Annotated, Any, Literal, Self, get_args
+
+from omegaconf import OmegaConf
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+
+from tsr.components import Share, Spec, describe
+from tsr.config.plain import escaped, read_yaml, unescaped
+from tsr.errors import InputError, require_format, suggest
+from tsr.migrations import migrate_config
+
+FORMAT = 2
+MAX_BYTES = 2**20
+MAX_DRAWN, MAX_GENERATED = 5000, 20  # synthetic images for each class, and for each training image
+GROUPS = ("data", "model", "preprocessing", "augmentation", "balance", "optimizer", "scheduler", "stop", "photos")
+HARDWARE = ("device", "threads", "precision", "memory_format")
+Seed = Annotated[int, Field(ge=0, lt=2**63)]
+
+
+def _number_or_auto(value: Any) -> Any:
+    if value != "auto" and not (type(value) is int and 0 < value <= 1024):
+        raise ValueError("should be 'auto' or a whole number from 1 to 1024")
+    return value
+
+
+def _amount(value: Any) -> float:
+    """A component's setting as it will read it. What is no number is left for the component to refuse."""
+    try:
+        return float(value)
+    except (TypeError, ValueError, OverflowError):
+        return 0
+
+
+CountOrAuto = Annotated[int | Literal["auto"], BeforeValidator(_number_or_auto)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True, frozen=True, allow_inf_nan=False)
+
+    @classmethod
+    def checked(cls, values: Any, prefix: str = "") -> Self:
+        try:
+            return cls.model_validate(values)
+        except ValidationError as error:
+            unknown = [item["loc"] for item in error.errors() if item["type"] == "extra_forbidden"]
+            if not unknown:
+                raise InputError(describe(error, prefix + ".".join(map(str, error.errors()[0]["loc"])))) from error
+            section: Any = cls
+            *path, name = map(str, unknown[0])
+            for step in path:
+                if step in section.model_fields:  # and not the number of a list's member
+                    annotation = section.model_fields[step].annotation
+                    section = (get_args(annotation) or [annotation])[0]
+            where = prefix + "".join(f"{step}." for step in path)
+            raise InputError(f"unknown key '{where}{name}'. {suggest(name, section.model_fields, where)}") from error
+
+
+class DataConfig(Section):
+    """The keys that every source has. The others are the source's own, and it checks them."""
+
+    model_config = ConfigDict(extra="allow")
+
+    size: Annotated[int, Field(ge=8, le=512)]
+    batch_size: Annotated[int, Field(gt=0, lt=2**31)]
+    val_share: Share | None
+    fold: Annotated[int, Field(ge=0)] | None
+    folds: Annotated[int, Field(ge=2, le=100_000)]
+    split_seed: Seed
+    seen_by: str | None = None
+    fingerprint: str | None = None
+
+    @property
+    def source(self) -> Spec:
+        return dict(self.model_extra or {})
+
+    @property
+    def root(self) -> str | None:
+        return self.source.get("root")
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.fold is not None and self.fold >= self.folds:
+            raise InputError(f"'data.fold' is {self.fold}, but {self.folds} folds are numbered 0 to {self.folds - 1}.")
+        if self.fold is not None and self.val_share is not None:
+            raise InputError("'data.fold' and 'data.val_share' each choose the validation set. Set only one.")
+        source = self.source
+        drawn = _amount(source.get("tracks", 30)) * _amount(source.get("frames", 4))
+        if source.get("_target_") == "tsr.data.sources.synthetic" and drawn > MAX_DRAWN:
+            raise InputError(f"'data.tracks' times 'data.frames' is {drawn:,.0f}, and the limit is {MAX_DRAWN:,}.")
+        return self
+
+
+class TrainerConfig(Section):
+    max_epochs: Annotated[int, Field(gt=0, le=1_000_000)]
+    keep: Literal["best", "last"]
+    label_smoothing: Share
+    test: bool
+    device: Literal["auto", "cpu", "cuda"]
+    threads: CountOrAuto
+    precision: Literal["auto", "fp32", "bf16"]
+    memory_format: Literal["auto", "channels_last", "contiguous"]
+
+
+class RunConfig(Section):
+    choices: dict[str, str | None]  # the option that each group was composed from
+    seed: Seed
+    scaling: Literal["symmetric", "unit", "standard", "log"]
+    init_from: str | None
+    init_hash: str | None = None  # of the file that `init_from` names
+    data: DataConfig
+    model: Spec
+    preprocessing: Spec
+    augmentation: Spec
+    balance: Spec
+    optimizer: Spec
+    scheduler: Spec
+    stop: Spec
+    photos: Spec
+    trainer: TrainerConfig
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        for key in ("known", "strangers", "backgrounds"):
+            if _amount(self.photos.get(key)) > MAX_GENERATED:
+                raise InputError(f"'photos.{key}' is {self.photos[key]}, and the limit is {MAX_GENERATED}.")
+        if isinstance(stage := self.photos.get("stage"), dict) and 0 < _amount(stage.get("scenes")) < 0.01:
+            raise InputError(f"'photos.stage.scenes' is {stage['scenes']}, but should be at least 0.01.")
+        return self
+
+    def changed(self, section: str, **values: Any) -> Self:
+        return self.model_copy(update={section: getattr(self, section).model_copy(update=values)})
+
+    def params(self) -> dict[str, Any]:
+        """Each group's option, and every setting, under the key that overrides it."""
+        settings = self.model_dump()
+        choices = settings.pop("choices")
+        flat = {key: value for key, value in flatten(settings) if value != {}}
+        return {key: "null" if value is None else value for key, value in (flat | choices).items()}
+
+    def to_yaml(self) -> str:
+        header = "# Train this again with: tsr reproduce config.yaml\n"
+        return header + OmegaConf.to_yaml(escaped({"format": FORMAT, **self.model_dump()}))
+
+    @classmethod
+    def from_yaml(cls, content: bytes, what: str) -> Self:
+        """Read a saved config as plain data: no interpolation is resolved, and `hydra:` keys are dropped."""
+        if len(content) > MAX_BYTES:
+            raise InputError(f"{what} is larger than 1 MB, the limit for a config.")
+        values = read_yaml(content, what)
+        if not isinstance(values, dict) or "format" not in values:
+            raise InputError(f"{what} is not a saved config, which has a 'format' key. Use a run's config.yaml.")
+        require_format(version := values.pop("format"), FORMAT, what)
+        values.pop("hydra", None)
+        return cls.checked(unescaped(migrate_config(values, version)))
+
+
+def flatten(value: Any, key: str = "") -> Iterator[tuple[str, Any]]:
+    """Dotted keys and their values. A list of sections is numbered, and a list of numbers is one value."""
+    if isinstance(value, list) and any(isinstance(item, Mapping) for item in value):
+        value = dict(enumerate(value))
+    if isinstance(value, Mapping) and value:
+        for name, item in value.items():
+            yield from flatten(item, f"{key}.{name}" if key else str(name))
+    else:
+        yield key, value

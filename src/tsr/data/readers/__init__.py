@@ -1,0 +1,1 @@
+"""From files, as people and data sets lay them out, to sets of signs."""

@@ -1,0 +1,1 @@
+"""The kernels behind the fast layers on a CPU."""

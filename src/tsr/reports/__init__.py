@@ -1,0 +1,1 @@
+"""What `evaluate`, `explore` and `report` collect, and the files that they write."""

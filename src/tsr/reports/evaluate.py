@@ -1,0 +1,187 @@
+"""Examining a model on its run's held-out data, on other data, or on a folder of photos."""
+
+import csv
+import hashlib
+import json
+import logging
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tsr.analysis.evaluation import FORMAT, Evaluation
+from tsr.analysis.photos import PhotoScores, score_photos
+from tsr.analysis.robustness import robustness
+from tsr.analysis.scores import per_class_csv
+from tsr.config.compose import Composer
+from tsr.config.overrides import key_of
+from tsr.config.schema import RunConfig
+from tsr.data.cache import preprocessed
+from tsr.data.checks import describe_left_out
+from tsr.data.names import model_ids
+from tsr.data.readers.entries import named_tables
+from tsr.data.readers.examples import Example, list_examples
+from tsr.data.readers.leftovers import left_out
+from tsr.data.readers.split_setting import named_splits
+from tsr.data.readers.tree import survey
+from tsr.data.signset import SignSet, Splits
+from tsr.errors import InputError
+from tsr.figures.evaluation import add_evaluation
+from tsr.figures.page import Page
+from tsr.figures.photos import add_photos
+from tsr.inference.classifier import Classifier
+from tsr.inference.recogniser import Recogniser
+from tsr.runs.datasets import DataChangedError, history_of, load_source
+from tsr.runs.held_out import ALL_IMAGES, History, choose
+from tsr.runs.reproduce import with_overrides
+from tsr.tracking.artifacts import CLASS_COUNTS, CONFIG
+from tsr.tracking.run import Run
+from tsr.training.hardware import set_up_process
+
+log = logging.getLogger(__name__)
+METRICS = ("accuracy", "top5_accuracy", "calibration_error")
+SPLIT_KEYS = ("data.val_share", "data.fold", "data.folds", "data.split_seed", "data.seen_by")
+
+
+@dataclass(frozen=True)
+class Examined:
+    name: str  # its folder among the run's artifacts, and the prefix of its metrics
+    title: str
+    class_names: tuple[str, ...]
+    evaluation: Evaluation | None  # of the images that are in the model's classes
+    photos: PhotoScores | None
+
+    def summary(self) -> dict[str, Any]:
+        photos = {"photos": self.photos.summary()} if self.photos else {}
+        return {"format": FORMAT, **(self.evaluation.summary() if self.evaluation else {}), **photos}
+
+    def files(self) -> dict[str, str | bytes]:
+        page, tables = Page(self.title), {"scores.json": json.dumps(self.summary(), indent=2)}
+        if self.photos:
+            add_photos(page, self.photos, self.class_names)
+            tables["photos.csv"] = self.photos.to_csv()
+        if self.evaluation:
+            add_evaluation(page, self.evaluation)
+            tables["per_class.csv"] = per_class_csv(self.evaluation.predictions)
+        return {**page.files("index.html"), **tables}
+
+    def attach(self, run: Run, files: dict[str, str | bytes]) -> None:
+        for file, content in files.items():
+            run.save(f"{self.name}/{file}", content)
+        summary = self.summary()
+        metrics = {key: summary[key] for key in METRICS if key in summary} | summary.get("photos", {})
+        run.log_once({f"{self.name}/{key}": value for key, value in metrics.items()})
+
+
+def evaluate(
+    classifier: Classifier, model_name: str, run: Run | None, overrides: Sequence[str], composer: Composer,
+    split: str | None = None, whole: bool = False,
+) -> Examined:  # fmt: skip
+    for key in map(key_of, overrides):
+        if key.partition(".")[0] != "data" or key == "data.size":
+            raise InputError(f"'{key}' belongs to the trained model. evaluate takes data= and data.* overrides only.")
+    saved = RunConfig.from_yaml(run.read(CONFIG), CONFIG) if run else None
+    keys = set(map(key_of, overrides))
+    if saved and "data.root" in keys and "data" not in keys and "root" not in saved.data.source:
+        raise InputError("the run's data has no root. Say what kind the other is too, such as data=folder.")
+    if ignored := sorted(keys & set(SPLIT_KEYS)):
+        log.warning("tsr evaluate draws no split, so it ignores %s.", ", ".join(ignored))
+    overrides = [line for line in overrides if key_of(line) not in SPLIT_KEYS]
+    config = _data_config(classifier, saved, overrides, composer)
+    history = history_of(run) if run else None
+    set_up_process("cpu", int(saved.trainer.threads) if saved else 1)
+    if run and saved and not (split or overrides or saved.trainer.test or "test_acc" in run.record.metrics):
+        log.info("the run left its test set unscored, so this is the validation set. --split test scores it.")
+        split = "val"
+    untraceable = saved and not history and config.data.root and config.data.root == saved.data.root
+    if untraceable and (split not in (None, "test") or not load_source(config.data).test):
+        raise InputError("there is no telling which of these images the run learnt from. Evaluate it on other data.")
+    photos, as_in_run = None, False
+    if split is None and _holds_photos(config, saved, history):
+        split, examples = _photos(config, history)
+        photos = score_photos(Recogniser(classifier, whole), examples)
+        images, labels = np.stack([r.recognition.seen for r in photos.results]), [r.truth for r in photos.results]
+        signs = SignSet(images, np.array(labels), np.arange(len(labels)), classifier.class_names)
+        fingerprint = hashlib.sha256(f"{signs.fingerprint}{whole}".encode()).hexdigest()
+    else:
+        data = load_source(config.data)
+        for line in describe_left_out(data.reading.left_out):
+            log.info("%s", line)
+        split, signs = choose(data, split, history)
+        as_in_run = bool(history and history.lists(split, signs) and not overrides)
+        signs = _in_model_classes(signs, data, classifier.class_names)
+        fingerprint = signs.fingerprint
+    evaluation = None
+    if len(signs := signs[signs.labels >= 0]):
+        predictions = classifier.score(preprocessed(signs, classifier.preprocessing))
+        counts = _class_counts(run, len(signs.class_names))
+        unknown = np.array([r.recognition.unknown for r in photos.results if r.truth >= 0]) if photos else None
+        evaluation = Evaluation(predictions, signs.images, counts, robustness(classifier, signs), unknown)
+    elif not photos:
+        raise InputError("every image is labelled -1, outside the model's classes, so none can be scored.")
+    source = Path(config.data.root).stem if config.data.root else str(config.choices.get("data"))
+    name = split if as_in_run else f"{re.sub('[^A-Za-z0-9]+', '-', source)[:40]}-{fingerprint[:8]}".strip("-")
+    return Examined(f"evaluation/{name}", f"{model_name}, on {source}: {split}", signs.class_names, evaluation, photos)
+
+
+def _data_config(
+    classifier: Classifier, saved: RunConfig | None, lines: Sequence[str], composer: Composer
+) -> RunConfig:
+    if saved:
+        try:
+            return with_overrides(saved, lines, composer)
+        except DataChangedError as error:
+            log.warning("the data in %s has changed since the run.", error.config.data.root)
+            return composer.config(lines, error.config)
+    blueprint, config = classifier.blueprint, composer.config(lines)
+    boxed = not blueprint.margin and config.choices["data"] != "folder" and "data.crop" not in map(key_of, lines)
+    return config.changed("data", size=blueprint.size, **({"crop": True} if boxed else {}))
+
+
+def _holds_photos(config: RunConfig, saved: RunConfig | None, history: History | None) -> bool:
+    """A folder that the model did not learn from is treated as `tsr predict` would treat it, unless it has boxes."""
+    source = config.data.source
+    if source["_target_"] != "tsr.data.sources.folder" or source.get("crop") or not config.data.root:
+        return False
+    if saved and config.data.root == saved.data.root and saved.data.source["_target_"] == source["_target_"]:
+        return False
+    return not (history and history.is_own(load_source(config.data)))
+
+
+def _photos(config: RunConfig, history: History | None) -> tuple[str, list[Example]]:
+    """A model file is spared the reading of each photo that telling a run's images from others takes."""
+    source, tree = config.data.source, survey(Path(str(config.data.root)))
+    listing = list_examples(tree, named_tables(tree, source.get("labels")), named_splits(source.get("splits")), False)
+    for line in describe_left_out(left_out(tree, listing.used)):
+        log.info("%s", line)
+    if history:
+        split, signs = choose(load_source(config.data), None, history)
+        names = set(signs.origins["file"])
+        return split, [example for example in listing.examples if example.file.name in names]
+    tests = [example for example in listing.examples if example.split == "test"]
+    return ("test", tests) if tests else (ALL_IMAGES, listing.examples)
+
+
+def _in_model_classes(signs: SignSet, data: Splits, names: tuple[str, ...]) -> SignSet:
+    """A class that only the test set has may be one that the model lacks. Its images then count as mistakes."""
+    for name in data.train.class_names[len(data.model_classes) :]:
+        try:
+            model_ids([name], names)
+        except InputError:
+            log.warning("the model has no class '%s', so its images count as mistakes.", name)
+            names = (*names, name)
+    labels = model_ids([signs.class_names[label] for label in signs.labels], names)
+    if outside := labels.count(-1):
+        log.warning("left out %d images labelled -1, outside the model's classes.", outside)
+    return SignSet(signs.images, np.array(labels), signs.tracks, names)
+
+
+def _class_counts(run: Run | None, classes: int) -> np.ndarray | None:
+    """How many training images each class had. A model file does not say."""
+    if run is None:
+        return None
+    counts = [int(row["images"]) for row in csv.DictReader(run.read(CLASS_COUNTS).decode().splitlines(True))]
+    return np.pad(counts, (0, classes - len(counts)))

@@ -1,0 +1,59 @@
+"""Showing a config's data, and what each option would do to it."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+
+from tsr.components import Spec, build
+from tsr.config.compose import Composer
+from tsr.config.schema import RunConfig
+from tsr.data.signset import SignSet
+from tsr.errors import blame
+from tsr.figures.explore import explore_page
+from tsr.runs.assemble import BALANCER, augmentations
+from tsr.runs.datasets import load_splits
+from tsr.transforms.pipeline import Preprocessing
+from tsr.transforms.scaling import to_images, to_pixels
+
+SAMPLES, DRAWS = 12, 3
+
+
+def explore_files(composer: Composer, overrides: Sequence[str]) -> dict[str, str | bytes]:
+    """Where the config has no balancing or augmentation, the page shows those that it could have."""
+    config = composer.config(overrides)
+
+    def options(group: str) -> dict[str, RunConfig]:
+        chosen = str(config.choices[group])
+        return {
+            name: config if name == chosen else composer.config([f"{group}={name}"]) for name in composer.options(group)
+        }
+
+    splits = load_splits(config.data)
+    sample = _sample(splits.train)
+    preprocessed = {name: Preprocessing(c.preprocessing)(sample) for name, c in options("preprocessing").items()}
+    augmenting = {str(config.choices["augmentation"]): config} if config.augmentation else options("augmentation")
+    augmented = {
+        f"{name} {draw}": _augmented(sample, option.augmentation, Preprocessing(config.preprocessing), draw)
+        for name, option in augmenting.items()
+        for draw in range(1, DRAWS + 1)
+        if option.augmentation
+    }
+    balancing = config if config.balance else composer.config(["balance=rotate"])
+    with blame("balance"):
+        balance = str(balancing.choices["balance"]), build(balancing.balance, BALANCER, "balance")(splits.train)
+    title = f"Data: {config.choices['data']}" + (f" in {config.data.root}" if config.data.root else "")
+    page = explore_page(title, splits, balance, {"original": sample} | preprocessed, {"original": sample} | augmented)
+    return page.files("index.html")
+
+
+def _sample(signs: SignSet) -> np.ndarray:
+    return signs.images[np.sort(np.random.default_rng(0).permutation(len(signs))[:SAMPLES])]
+
+
+def _augmented(images: np.ndarray, section: Spec, preprocessing: Preprocessing, seed: int) -> np.ndarray:
+    """As the network would get them."""
+    before, after = augmentations(section, preprocessing, images.shape[1])
+    torch.manual_seed(seed)
+    with blame("augmentation"):
+        return to_images(after(to_pixels(torch.from_numpy(preprocessing(before(images, seed)))))).numpy()

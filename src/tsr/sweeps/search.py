@@ -1,0 +1,165 @@
+"""Drawing trials with Optuna. The store is the only record: a resumed search tells Optuna its trials again."""
+
+import itertools
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import optuna
+from hydra.core.override_parser.types import RangeSweep
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
+from optuna.trial import TrialState, create_trial
+
+from tsr.config.compose import finish
+from tsr.config.init_from import find_source
+from tsr.config.overrides import apply, key_of, parse, value_of
+from tsr.config.plain import literal
+from tsr.config.plan import MAX_TRIALS, Plan, SearchSettings, Trial, calls_resolver, is_link
+from tsr.config.schema import RunConfig, flatten
+from tsr.errors import InputError
+from tsr.tracking.record import FINISHED, PRUNED
+from tsr.tracking.run import Run
+
+optuna.logging.set_verbosity(optuna.logging.ERROR)
+VARIANT = "variant"
+MAX_REFERENCES = 200
+
+
+@dataclass(frozen=True)
+class MedianRule:
+    """Whether a trial's best epoch so far is below the median of the finished trials at that epoch."""
+
+    finished: list[list[float]]
+    startup_trials: int
+    warmup_epochs: int
+
+    def __call__(self, accuracies: Sequence[float]) -> bool:
+        study = optuna.create_study(direction="maximize")
+        study.add_trials([create_trial(value=max(c), intermediate_values=dict(enumerate(c, 1))) for c in self.finished])
+        trial = create_trial(state=TrialState.RUNNING, intermediate_values=dict(enumerate(accuracies, 1)))
+        return optuna.pruners.MedianPruner(self.startup_trials, self.warmup_epochs).prune(study, trial)
+
+
+class Search:
+    def __init__(self, plan: Plan, settings: SearchSettings, started: int = 0) -> None:
+        self.plan, self.settings = plan, settings
+        self.space = {line.partition("=")[0]: _distribution(line) for line in plan.space}
+        self.space[VARIANT] = CategoricalDistribution(range(len(plan.trials)))
+        seed = (settings.seed + started) % 2**32  # a resumed search must not draw its first trials again
+        sampler = optuna.samplers.TPESampler(seed=seed, n_startup_trials=settings.startup_trials)
+        self.study = optuna.create_study(direction="maximize", sampler=sampler)
+        self.asked: dict[int, optuna.Trial] = {}
+        self.curves: list[list[float]] = []
+
+    def corners(self) -> list[Trial]:
+        """Trials at each bound and each choice, to check the whole space before it is searched."""
+        first = {key: _bounds(distribution)[0] for key, distribution in self.space.items()}
+        changes = [{key: value} for key, distribution in self.space.items() for value in _bounds(distribution)]
+        return [self.trial(first | change | {VARIANT: v}) for change in changes for v in range(len(self.plan.trials))]
+
+    def draw(self, number: int) -> dict[str, Any]:
+        self.asked[number] = self.study.ask(self.space)
+        return self.asked[number].params
+
+    def trial(self, drawn: dict[str, Any]) -> Trial:
+        if drawn.keys() != self.space.keys() or drawn[VARIANT] not in range(len(self.plan.trials)):
+            raise InputError("a trial's drawn values are not those of its search, so the store is damaged.")
+        variant = self.plan.trials[drawn[VARIANT]]
+        lines = [f"{key}={value}" for key, value in drawn.items() if key != VARIANT]
+        config = finish(_with_drawn(variant, lines)).changed("trainer", test=False)
+        if "init_from" in drawn:
+            config = find_source(config.model_copy(update={"init_hash": None}))
+        if config.data.val_share == 0:
+            raise InputError("a search maximises validation accuracy, and data.val_share=0 leaves none.")
+        swept = variant.swept | {key_of(line): value_of(line) for line in lines}
+        return Trial(overrides=variant.overrides + lines, swept=swept, config=config)
+
+    def pruner(self, epochs: int) -> MedianRule | None:
+        warmup = max(1, math.ceil(self.settings.prune_after * epochs))
+        return MedianRule(list(self.curves), self.settings.startup_trials, warmup) if self.settings.prune else None
+
+    def tell(self, run: Run, drawn: dict[str, Any]) -> None:
+        record, curve = run.record, run.curve("epoch/val_acc")
+        state = {FINISHED: TrialState.COMPLETE, PRUNED: TrialState.PRUNED}.get(record.status, TrialState.FAIL)
+        value = record.metrics["val_acc"] if state == TrialState.COMPLETE else None
+        if asked := self.asked.pop(record.trial, None):
+            for step, accuracy in curve.items():
+                asked.report(accuracy, step)
+            self.study.tell(asked, value, state)
+        else:
+            known: dict[str, Any] = {"params": drawn, "distributions": self.space, "intermediate_values": curve}
+            self.study.add_trial(create_trial(state=state, value=value, **known))
+        if state == TrialState.COMPLETE:
+            self.curves.append(list(curve.values()))
+
+
+def possible_configs(plan: Plan) -> list[RunConfig]:
+    """Those of a grid. For a search, enough of them to name every component that it may draw."""
+    corners = Search(plan, plan.search).corners() if plan.search and "_target_" in "".join(plan.space) else []
+    return [trial.config for trial in [*plan.trials, *corners]]
+
+
+def _with_drawn(variant: Trial, lines: list[str]) -> DictConfig:
+    """Links and drawn values may come from the store, so they can repeat the config's own values and nothing else."""
+    tree = OmegaConf.create(literal(variant.config.model_dump()))
+    for key, link in variant.links.items():
+        if is_link(link) and not key.startswith("hydra"):
+            try:
+                OmegaConf.update(tree, key, link)
+            except (OmegaConfBaseException, LookupError, ValueError, TypeError) as error:
+                raise InputError(f"the search links {key!r}, which its config does not have.") from error
+    _limit_references(tree)
+    for line in lines:
+        if calls_resolver(value_of(line)):
+            raise InputError(f"the search holds '{line}', and tsr resolves nothing that was stored. Start it anew.")
+        apply(tree, [line])
+        if "${" in line:
+            _limit_references(tree)
+    return tree
+
+
+def _limit_references(tree: DictConfig) -> None:
+    """Links to links multiply. Follow them as resolving would, and count."""
+    references: list[tuple[list[str], list[str]]] = []
+    for key, value in flatten(OmegaConf.to_container(tree)):
+        path = re.findall(r"[^.]+", key)
+        for dots, target in re.findall(r"\$\{(\.*)([\w.]+)\}", str(value)):
+            references.append((path, (path[: -len(dots)] if dots else []) + target.split(".")))
+    waiting = [target for _, target in references]
+    for target in waiting:
+        if len(waiting) > MAX_REFERENCES:
+            raise InputError(f"the search's interpolations take more than {MAX_REFERENCES} steps, the limit.")
+        waiting += [further for path, further in references if path[: len(target)] == target[: len(path)]]
+
+
+def _distribution(line: str) -> BaseDistribution:
+    override = parse(line)
+    sweep: Any = override.value()
+    try:
+        if override.is_interval_sweep():
+            if isinstance(sweep.start, int) and isinstance(sweep.end, int):
+                return IntDistribution(sweep.start, sweep.end, log="log" in sweep.tags)
+            return FloatDistribution(sweep.start, sweep.end, log="log" in sweep.tags)
+        if isinstance(sweep, RangeSweep) and isinstance(steps := sweep.range(), range):
+            return IntDistribution(min(steps[0], steps[-1]), max(steps[0], steps[-1]), step=abs(steps.step))
+        if isinstance(sweep, RangeSweep):
+            sweep.shuffle = False  # which would list all of it first
+        if not override.is_sweep_override():
+            raise ValueError("it has only one value.")
+        if len(choices := list(itertools.islice(override.sweep_string_iterator(), MAX_TRIALS + 1))) > MAX_TRIALS:
+            raise ValueError(f"it has more than {MAX_TRIALS:,} values. Use interval().")
+        return CategoricalDistribution(choices)
+    except (ValueError, IndexError) as error:
+        raise InputError(f"cannot search '{line}': {error}") from error
+
+
+def _bounds(distribution: Any) -> Sequence[Any]:
+    if isinstance(distribution, CategoricalDistribution):
+        return distribution.choices
+    if isinstance(distribution, FloatDistribution):  # the upper bound itself is never drawn
+        return distribution.low, math.nextafter(distribution.high, distribution.low)
+    return distribution.low, distribution.high
