@@ -5,9 +5,14 @@ defaults:
   - preprocessing: rgb
   - augmentation: none
   - balance: none
+  - mix: none
+  - loss: cross_entropy
   - optimizer: adam
   - scheduler: none
   - stop: none
+  - metrics: none
+  - callbacks: none
+  - logger: none
   - photos: none
   - hydra/runners
   - experiment: null
@@ -27,11 +32,22 @@ data:
 
 trainer:
   max_epochs: 10
-  keep: best  # best (by validation accuracy) or last
+  monitor: val_acc  # what keeps, stops, prunes and ranks: val_acc, val_f1, val_loss, or val_NAME for a NAME in `metrics`
+  monitor_mode: null  # max or min, for a metric that does not say whether higher is better
+  keep: best  # best (by the monitor) or last
   label_smoothing: 0.0
   test: true  # false leaves the test set unscored
+  # As in Lightning's Trainer.
+  gradient_clip_val: null
+  gradient_clip_algorithm: norm  # or value
+  accumulate_grad_batches: 1
+  limit_train_batches: null  # a number of batches, or a share of them
+  limit_val_batches: null
+  log_every_n_steps: 50
+  profiler: null  # simple, advanced, pytorch
   # These change the bits of a result, so a run saves what `auto` chose.
-  device: auto  # cpu, cuda
+  device: auto  # cpu, cuda, cuda:N, mps
   threads: auto
   precision: auto  # fp32, bf16
   memory_format: auto  # channels_last, contiguous
+  kernels: fast  # plain: stock torch layers only

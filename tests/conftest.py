@@ -6,6 +6,8 @@ import pytest
 import torch
 from cli import TINY, Project
 
+from tsr.scope import call_scope
+
 torch.set_num_threads(1)
 
 
@@ -16,6 +18,13 @@ def isolated(tmp_path_factory):
         patch.setenv("TSR_CACHE", str(tmp_path_factory.mktemp("cache")))
         for name in ("TSR_DATA", "MLFLOW_TRACKING_URI", "MLFLOW_EXPERIMENT_NAME"):
             patch.delenv(name, raising=False)
+        yield
+
+
+@pytest.fixture(autouse=True)
+def one_call():
+    """A test that calls tsr's inner functions stands for one command."""
+    with call_scope():
         yield
 
 

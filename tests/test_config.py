@@ -10,7 +10,6 @@ from cli import TINY
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tsr import components
 from tsr.config.compose import Composer
 from tsr.config.plan import make_plan
 from tsr.config.schema import GROUPS, RunConfig
@@ -18,6 +17,7 @@ from tsr.errors import InputError
 from tsr.runs.assemble import assemble
 from tsr.runs.preflight import preflight, try_components
 from tsr.sweeps.search import Search
+from tsr.trust import trust
 
 
 @pytest.fixture(scope="module")
@@ -106,7 +106,7 @@ def test_mistakes_are_named(composer, overrides, message):
 @pytest.mark.parametrize(
     ("overrides", "can_be_added"),
     [
-        *((line, False) for line in ("loss=focal", "trainer.foo=1", "optimizer.momentum=0.5", "model.classes=3")),
+        *((line, False) for line in ("criterion=focal", "trainer.foo=1", "optimizer.momentum=0.5", "model.classes=3")),
         ("stop.epochs=3", False),
         ("optimizer.eps=1e-7", True),
         ("augmentation=basic augmentation.transforms.0.p=0.5", True),
@@ -171,11 +171,9 @@ class ThirdEpoch:
         ),
     ],
 )
-def test_a_component_that_fails_is_named_before_a_run_exists(composer, override, message, tmp_path, monkeypatch):
+def test_a_component_that_fails_is_named_before_a_run_exists(composer, override, message, tmp_path):
     (tmp_path / "faulty.py").write_text(FAULTY)
-    monkeypatch.syspath_prepend(tmp_path)
-    monkeypatch.setattr(components, "trusted_folders", [tmp_path])
-    monkeypatch.delitem(sys.modules, "faulty", raising=False)
+    trust([tmp_path])
     with pytest.raises(InputError) as caught:
         preflight([composer.config([*TINY, "trainer.max_epochs=5", *override.split()])])
     assert str(caught.value).startswith(message)

@@ -1,7 +1,11 @@
 """Config-driven experiments in traffic sign recognition."""
 
 import os
+from collections.abc import Iterable
+from pathlib import Path
 from typing import TYPE_CHECKING
+
+from tsr.trust import Folders, trusting
 
 if TYPE_CHECKING:
     from tsr.inference.recogniser import Recogniser
@@ -16,19 +20,25 @@ os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 
 def load(
-    model: str | os.PathLike[str] | None = None, whole: bool = False, config_dir: str | os.PathLike[str] | None = None
+    model: str | os.PathLike[str] | None = None,
+    whole: bool = False,
+    config_dir: Folders = None,
+    trust: str | Iterable[str] = (),
 ) -> "Recogniser":
     """The model in a file, or else the one that ships with tsr, ready to `predict`.
 
-    With `whole` it takes each photo as it is, without finding the sign. `config_dir` holds the code of a model of your
-    own, and is then trusted.
-    """
-    from pathlib import Path
+    Args:
+        model: a `model.safetensors`, as `tsr export` writes it.
+        whole: take each photo as it is, without detecting the sign.
+        config_dir: the folder that holds the code of a model of your own, which is then trusted.
+        trust: installed modules that the file may name.
 
-    from tsr.components import trust
+    Example:
+        >>> tsr.load().predict("photo.jpg").top[0].name
+        'Stop'
+    """
     from tsr.inference.classifier import Classifier
     from tsr.inference.recogniser import SHIPPED, Recogniser
 
-    if config_dir:
-        trust(Path(config_dir))
-    return Recogniser(Classifier.from_file(SHIPPED if model is None else Path(model).expanduser()), whole)
+    with trusting(config_dir, trust, stay_importable=True):
+        return Recogniser(Classifier.from_file(SHIPPED if model is None else Path(model).expanduser()), whole)

@@ -8,17 +8,17 @@ import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from functools import cache
 from pathlib import Path
+
+from tsr.scope import once_per_call
 
 INSTALLED = {"site-packages", "dist-packages"}
 NO_SOURCE = {"__pycache__", "mlruns", "mlartifacts", "node_modules", *INSTALLED}
 COMPUTED_IMPORT = re.compile(rb"\b(import_module|__import__|spec_from_file_location|run_path|run_module|exec)\(")
-_as_imported: dict[str, bytes] = {}
 
 
-def source_files(folder: Path) -> dict[str, Path]:
-    """The Python files that can be imported from a folder, at any depth, by their names below it."""
+def source_files(folder: Path, suffix: str = ".py") -> dict[str, Path]:
+    """The files in a folder and its packages, at any depth, by their names below it."""
     found, seen, waiting = {}, set(), [folder]
     while waiting:
         place = waiting.pop()
@@ -27,8 +27,8 @@ def source_files(folder: Path) -> dict[str, Path]:
             if place.resolve() in seen or (place != folder and ("pyvenv.cfg" in names or "conda-meta" in names)):
                 continue
             seen.add(place.resolve())
-            for name in sorted(name for name in names if name.endswith(".py") or name.isidentifier()):
-                if name.endswith(".py") and (place / name).is_file():
+            for name in sorted(name for name in names if name.endswith(suffix) or name.isidentifier()):
+                if name.endswith(suffix) and (place / name).is_file():
                     found[(place / name).relative_to(folder).as_posix()] = place / name
                 elif name not in NO_SOURCE:
                     waiting.append(place / name)
@@ -41,9 +41,13 @@ def imported_modules() -> dict[str, str]:
     return {file: name for file, name in files if isinstance(file, str)}
 
 
-def hash_files(files: dict[str, Path]) -> dict[str, str]:
+def read_sources(files: dict[str, Path]) -> dict[str, bytes]:
     imported = imported_modules() if files else {}
-    return {name: hashlib.sha256(_read(path, str(path) in imported)).hexdigest()[:16] for name, path in files.items()}
+    return {name: _read(path, str(path) in imported) for name, path in files.items()}
+
+
+def hash_files(files: dict[str, Path]) -> dict[str, str]:
+    return {name: hashlib.sha256(source).hexdigest()[:16] for name, source in read_sources(files).items()}
 
 
 def needed_files(modules: Iterable[str], folders: Sequence[Path]) -> dict[str, Path]:
@@ -68,14 +72,19 @@ def needed_files(modules: Iterable[str], folders: Sequence[Path]) -> dict[str, P
     return dict(sorted(found.items()))
 
 
+@once_per_call
+def _as_imported() -> dict[str, bytes]:
+    return {}
+
+
 def _read(path: Path, imported: bool) -> bytes:
-    """This process goes on running a module as it imported it, whatever becomes of the file."""
-    if (source := _as_imported.get(str(path))) is None:
+    """This call goes on running a module as it imported it, whatever becomes of the file."""
+    if (source := _as_imported().get(str(path))) is None:
         source = b""
         with suppress(OSError):
             source = path.read_bytes()
         if imported:
-            _as_imported[str(path)] = source
+            _as_imported()[str(path)] = source
     return source
 
 
@@ -101,7 +110,7 @@ def _locate(module: str, folders: Sequence[Path]) -> tuple[Path | None, list[str
     return None, []
 
 
-@cache
+@once_per_call
 def _imports(source: bytes, package: str) -> list[str]:
     """Each name that may be a module. A file that is no Python source imports none."""
 

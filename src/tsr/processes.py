@@ -7,13 +7,13 @@ import signal
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 import psutil
 
-from tsr.interrupts import handle_interrupts, release_holds
+from tsr.interrupts import handle_interrupts, is_own_process
 from tsr.streams import guard_streams
 
 
@@ -36,7 +36,9 @@ def map_on_cores(function: Callable[[Any], Any], items: Sequence[Any], chunk: in
     if len(items) <= chunk:
         yield from map(function, items)
         return
-    pool = ProcessPoolExecutor(min(usable_cores(), -(-len(items) // chunk)), worker_context(), become_worker)
+    count = min(usable_cores(), -(-len(items) // chunk))
+    in_processes = sys.platform == "linux" or is_own_process()  # a spawned one would run the user's script again
+    pool = ProcessPoolExecutor(count, worker_context(), become_worker) if in_processes else ThreadPoolExecutor(count)
     try:
         yield from pool.map(function, items, chunksize=chunk)
     finally:
@@ -46,7 +48,6 @@ def map_on_cores(function: Callable[[Any], Any], items: Sequence[Any], chunk: in
 def become_worker() -> None:
     """Leave Ctrl-C and the display to the parent, and end at once if it dies."""
     handle_interrupts()
-    release_holds()
     guard_streams()
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     logging.getLogger("tsr").setLevel(logging.ERROR)

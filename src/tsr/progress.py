@@ -1,6 +1,7 @@
-"""Progress bars, on standard error."""
+"""Logs and progress bars, on standard error."""
 
 import logging
+import sys
 import time
 from contextlib import ExitStack
 from types import TracebackType
@@ -10,20 +11,38 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn, TimeRemainingColumn
 
 from tsr.interrupts import on_interrupt
+from tsr.scope import once_per_call, when_call_ends
 from tsr.streams import Lasting, as_text
 
 log = logging.getLogger(__name__)
-_console = Console(stderr=True, highlight=False, markup=False, emoji=False, soft_wrap=True)
 
 
-def draw_on(stream: TextIO) -> None:
+def show_logs() -> None:
+    """Send tsr's logs to standard error, until the call ends. A program that has set their level keeps its own way."""
+    logger = logging.getLogger("tsr")
+    if logger.level or logger.handlers:
+        return
+    logger.setLevel(logging.INFO)
+    logger.handlers, logger.propagate = [_Handler()], False
+
+    def undo() -> None:
+        logger.setLevel(logging.NOTSET)
+        logger.handlers, logger.propagate = [], True
+
+    when_call_ends(undo)
+
+
+class _Handler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        """Prints above a live bar."""
+        _console().print(as_text(("warning: " if record.levelno >= logging.WARNING else "") + record.getMessage()))
+
+
+@once_per_call
+def _console() -> Console:
     """A live bar needs a stream that takes control codes. So all text that goes to it passes `as_text` here."""
-    _console.file = cast(TextIO, Lasting(stream))
-
-
-def say(text: str) -> None:
-    """Print above a live bar."""
-    _console.print(as_text(text))
+    stream = cast(TextIO, Lasting(sys.stderr.stream)) if isinstance(sys.stderr, Lasting) else sys.stderr
+    return Console(file=stream, highlight=False, markup=False, emoji=False, soft_wrap=True, force_jupyter=False)
 
 
 class Bar:
@@ -42,10 +61,10 @@ class Bar:
             TextColumn("left  {task.fields[note]}", markup=False),
         )
         self.shown = log.isEnabledFor(logging.INFO)
-        self.live = self.shown and _console.is_terminal
+        self.live = self.shown and _console().is_terminal and _console().file.isatty()
         self.progress = Progress(
             *columns,
-            console=_console,
+            console=_console(),
             auto_refresh=False,
             transient=True,
             speed_estimate_period=600,

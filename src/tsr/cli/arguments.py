@@ -1,13 +1,12 @@
 """What the commands' arguments have in common."""
 
 import argparse
-import logging
 import shlex
 from pathlib import Path
 from typing import NoReturn
 
 from tsr.errors import InputError
-from tsr.progress import say
+from tsr.trust import trust
 
 
 class Parser(argparse.ArgumentParser):
@@ -19,20 +18,17 @@ class Parser(argparse.ArgumentParser):
             self.add_argument(
                 "--config-dir", "-cd", type=Path, action="append", default=[], metavar="DIR", help=explanation
             )
+            explanation = "let a saved config or model file name this module's callbacks, loggers and other code"
+            self.add_argument("--trust", action="append", default=[], metavar="MODULE", help=explanation)
 
     def read(self, arguments: list[str]) -> argparse.Namespace:
-        """Parse, and send logs to standard error. `command` is the line as it was typed."""
-        logger = logging.getLogger("tsr")
-        logger.handlers, logger.propagate = [_Handler()], False
-        logger.setLevel(logging.INFO)
-        return self.parse_intermixed_args(arguments, argparse.Namespace(command=f"{self.prog} {shlex.join(arguments)}"))
+        """Parse, and trust what the arguments say to."""
+        options = self.parse_intermixed_args(arguments)
+        trust(getattr(options, "config_dir", ()), getattr(options, "trust", ()))
+        options.command = f"{self.prog} {shlex.join(arguments)}"
+        return options
 
     def error(self, message: str) -> NoReturn:
         if self.prog == "tsr train" and message.startswith("unrecognized"):
             message += ". Settings are written key=value, such as trainer.max_epochs=3"
         raise InputError(f"{message}. See {self.prog} --help.")
-
-
-class _Handler(logging.Handler):
-    def emit(self, record: logging.LogRecord) -> None:
-        say(("warning: " if record.levelno >= logging.WARNING else "") + record.getMessage())

@@ -9,7 +9,8 @@ from typing import NoReturn
 import tsr
 from tsr.errors import InputError, TsrError, one_line, suggest
 from tsr.interrupts import handle_interrupts, ignore_interrupts
-from tsr.progress import draw_on
+from tsr.progress import show_logs
+from tsr.scope import call_scope
 from tsr.streams import guard_streams
 
 COMMANDS = {
@@ -26,10 +27,10 @@ COMMANDS = {
 }
 
 
+@call_scope()
 def main() -> NoReturn:
     handle_interrupts()
-    output, errors = guard_streams()
-    draw_on(errors.stream)
+    output, _ = guard_streams()
     sys.excepthook = traceback.print_exception  # Python's own may colour it
     gc.set_threshold(100_000)  # importing the stack makes millions of objects that all stay alive
     try:
@@ -61,4 +62,5 @@ def _dispatch(arguments: list[str]) -> int:
         name, rest = "train", arguments
     if name not in COMMANDS:
         raise InputError(f"unknown command '{name}'. {suggest(name, COMMANDS, prefix='tsr ')}")
+    show_logs()
     return importlib.import_module(f"tsr.cli.{name}").run(rest)

@@ -32,12 +32,9 @@ def chosen_model(options: Namespace) -> Chosen:
         raise InputError("name a run or --model, not both.")
     if options.run and not options.run.isalnum() and Path(options.run).is_file():
         raise InputError(f"{options.run} is a file, not a run. Name a model file with --model.")
-    from tsr.components import trust
     from tsr.inference.classifier import Classifier
     from tsr.inference.recogniser import SHIPPED
 
-    for folder in options.config_dir:
-        trust(folder)
     if options.run is None:
         name = options.model.name if options.model else "The shipped model"
         return Chosen(name, Classifier.from_file(options.model or SHIPPED))
@@ -47,7 +44,7 @@ def chosen_model(options: Namespace) -> Chosen:
 
     store = open_store()
     run = store.find(options.run, TRAINING)
-    if options.config_dir and not options.allow_changed_code:
+    if (options.config_dir or options.trust) and not options.allow_changed_code:
         from tsr.runs.provenance import require_model_code
 
         require_model_code(run)

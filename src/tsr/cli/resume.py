@@ -2,7 +2,6 @@
 
 from tsr.cli.arguments import Parser
 from tsr.cli.tables import print_runs, print_sweep
-from tsr.components import trust
 
 
 def run(arguments: list[str]) -> int:
@@ -14,8 +13,6 @@ def run(arguments: list[str]) -> int:
     explanation = "let a Slurm sweep that you did not start run the commands in its settings"
     parser.add_argument("--allow-job-commands", action="store_true", help=explanation)
     options = parser.read(arguments)
-    for folder in options.config_dir:
-        trust(folder)
     from tsr.runs.resume import resume_run, unfinished
     from tsr.sweeps.resume import resume_sweep
     from tsr.tracking.store import open_store

@@ -6,8 +6,8 @@ from datetime import datetime
 
 from rich.cells import cell_len
 
-from tsr.components import resume_command
 from tsr.tracking.record import DELETED, FINISHED, SCORES, RunRecord, Tag, comparable, ranked
+from tsr.trust import resume_command
 
 
 def format_table(rows: Sequence[Sequence[str]]) -> str:

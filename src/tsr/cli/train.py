@@ -74,7 +74,7 @@ def _train(composer: Composer, options: Namespace) -> int:
         sweep = start_sweep(plan, options.command)
         return print_sweep(sweep.run(), sweep.ranking)
     (trial,) = plan.with_configs(preflight(configs)).trials
-    print_runs([train_new(open_store(create=True), trial.config, {Tag.COMMAND: trial.command(composer.folders)})])
+    print_runs([train_new(open_store(create=True), trial.config, {Tag.COMMAND: trial.command()})])
     return 0
 
 

@@ -5,6 +5,7 @@ single values are applied to copies.
 """
 
 import copy
+import re
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -23,12 +24,12 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from tsr.components import trust
 from tsr.config.overrides import apply, key_of, normalise, parse
 from tsr.config.plain import literal
 from tsr.config.schema import GROUPS, RunConfig
 from tsr.errors import InputError, one_line, suggest
 from tsr.extras import require_extra
+from tsr.trust import targets_in, trust, trust_typed
 
 SLURM = "submitit_slurm"
 RUNNERS = {"hydra/sweeper": ["grid", "optuna"], "hydra/launcher": ["local", SLURM]}
@@ -42,9 +43,9 @@ class Composer:
 
     def __init__(self, folders: Sequence[Path] = ()) -> None:
         self.folders = [folder.expanduser().resolve() for folder in folders]
+        trust(self.folders)
         search_path = ConfigSearchPathImpl()
         for folder in self.folders:
-            trust(folder)
             search_path.append("command-line", f"file://{folder}")
         search_path.append("main", "pkg://tsr.conf")
         search_path.append("hydra", "pkg://hydra.conf")
@@ -64,7 +65,10 @@ class Composer:
 
     def config(self, lines: Sequence[str], base: RunConfig | None = None) -> RunConfig:
         """The defaults with these overrides, or a saved config with them."""
-        return finish(self.tree([normalise(line) for line in lines], base))
+        config = finish(self.tree([normalise(line) for line in lines], base))
+        typed = set(re.findall(r"[\w.]+", " ".join(lines)))
+        trust_typed(target for target in targets_in(config.model_dump()) if not base or target in typed)
+        return config
 
     def tree(self, lines: Sequence[str], base: RunConfig | None = None) -> DictConfig:
         """The unresolved config, with `hydra.sweeper` and `hydra.launcher` in it."""

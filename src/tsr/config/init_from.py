@@ -4,7 +4,6 @@ import hashlib
 import logging
 import os
 from collections.abc import Sequence
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +15,7 @@ from tsr.files import moved_here
 from tsr.inference.classifier import Classifier
 from tsr.inference.model_file import MAX_BYTES
 from tsr.migrations import UNRECORDED
+from tsr.scope import once_per_call
 from tsr.tracking.artifacts import MODEL
 from tsr.tracking.record import TRAINING
 from tsr.tracking.store import open_store
@@ -31,7 +31,7 @@ class SourceChangedError(InputError):
         self.config = config
 
 
-@cache
+@once_per_call
 def pin(source: str) -> str:
     """The absolute path of a model file, or the full id of a run: `latest` would mean another run next time."""
     path = Path(os.path.expanduser(source))  # noqa: PTH111  # Path's raises an error for an unknown user
@@ -49,7 +49,7 @@ def pinned(source: str) -> dict[str, Any]:
     return {"init_from": place, "init_hash": _file_hash(place) if Path(place).is_absolute() else None}
 
 
-@cache
+@once_per_call
 def load_model(source: str) -> Classifier:
     place, threads = pin(source), torch.get_num_threads()
     torch.set_num_threads(1)  # a process that has started OpenMP's threads cannot fork safely
@@ -89,7 +89,7 @@ def find_source(config: RunConfig) -> RunConfig:
     raise InputError(f"'init_from' is {path}, which is gone. Put that file there, or in the working directory.")
 
 
-@cache
+@once_per_call
 def _file_hash(place: str) -> str | None:
     """Cached as the model is, so that both stay those of one file."""
     if Path(place).stat().st_size > MAX_BYTES:
@@ -98,6 +98,6 @@ def _file_hash(place: str) -> str | None:
         return hashlib.file_digest(file, "sha256").hexdigest()[:16]
 
 
-@cache
+@once_per_call
 def _warn_unchecked(place: str) -> None:
     log.warning("starting from %s. tsr 0.1.0 saved no hash, so that may not be the file that the run had.", place)

@@ -14,10 +14,10 @@ from hydra.errors import HydraException
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from tsr.components import Kind, locate
 from tsr.config.plain import literal
 from tsr.config.schema import GROUPS, flatten
 from tsr.errors import InputError, one_line
+from tsr.targets import Kind, locate
 
 # Their values are taken as typed: Hydra's grammar refuses much of what paths hold, and reads 00123 as a number.
 TEXT_KEYS = ("data.root", "data.labels", "init_from")

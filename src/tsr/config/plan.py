@@ -22,6 +22,7 @@ from tsr.errors import InputError, require_format
 from tsr.limits import require_plain
 from tsr.migrations import migrate_config
 from tsr.tracking.record import setting_text
+from tsr.trust import targets_in, trust_typed, trusted
 
 FORMAT = 2
 MAX_TRIALS = 10_000
@@ -38,13 +39,13 @@ class Trial(Section):
     def name(self) -> str:
         return " ".join(f"{key}={setting_text(value, digits=4)}" for key, value in self.swept.items())
 
-    def command(self, folders: Sequence[object]) -> str:
+    def command(self) -> str:
         """What trains the same weights again."""
         config = self.config
         pinned = {f"trainer.{key}": getattr(config.trainer, key) for key in HARDWARE} | {"init_from": config.init_from}
         pinned = {key: value for key, value in pinned.items() if value not in (None, "auto")}
         lines = [line for line in self.overrides if key_of(line) not in pinned and not key_of(line).startswith("hydra")]
-        flags = [word for folder in folders for word in ("--config-dir", str(folder))]
+        flags = trusted().flags()
         return shlex.join(["tsr", "train", *flags, *lines, *(f"{key}={value}" for key, value in pinned.items())])
 
 
@@ -127,6 +128,7 @@ def make_plan(composer: Composer, arguments: Sequence[str], multirun: bool) -> P
         raise InputError("a launcher runs only sweeps. Add -m, also for a single trial.")
     settings = _launcher_settings(launcher, hydra["launcher"])
     trials = [trial for grid in grids for trial in _trials(composer, grid, swept, linked=bool(search))]
+    trust_typed(targets_in([trial.config.model_dump() for trial in trials]))
     typed = " × ".join(key for key in swept if key in lines)
     name = ": ".join(filter(None, [str(value_of(experiments[0])) if len(experiments) == 1 else "", typed]))
     name = name or " × ".join(swept) or "sweep"

@@ -1,12 +1,17 @@
-"""RunConfig: the schema of a run, and its saved form. Nothing here imports torch."""
+"""RunConfig: the schema of a run, and its saved form. Nothing here imports torch.
 
+A key's default is the value that runs had before the key existed, so a saved config that lacks it means what it did.
+The defaults for new runs are in conf/.
+"""
+
+import re
 from collections.abc import Iterator, Mapping
 from typing import Annotated, Any, Literal, Self, get_args
 
 from omegaconf import OmegaConf
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
-from tsr.components import Share, Spec, describe
+from tsr.components import Amount, Count, Share, Spec, describe
 from tsr.config.plain import escaped, read_yaml, unescaped
 from tsr.errors import InputError, require_format, suggest
 from tsr.migrations import migrate_config
@@ -14,8 +19,12 @@ from tsr.migrations import migrate_config
 FORMAT = 2
 MAX_BYTES = 2**20
 MAX_DRAWN, MAX_GENERATED = 5000, 20  # synthetic images for each class, and for each training image
-GROUPS = ("data", "model", "preprocessing", "augmentation", "balance", "optimizer", "scheduler", "stop", "photos")
-HARDWARE = ("device", "threads", "precision", "memory_format")
+GROUPS = (
+    "data", "model", "preprocessing", "augmentation", "balance", "mix", "loss", "optimizer", "scheduler", "stop",
+    "metrics", "callbacks", "logger", "photos",
+)  # fmt: skip
+HARDWARE = ("device", "threads", "precision", "memory_format", "kernels")
+PLAIN_LOSS = {"_target_": "tsr.tasks.classification.losses.CrossEntropy", "class_weights": None}
 Seed = Annotated[int, Field(ge=0, lt=2**63)]
 
 
@@ -33,6 +42,20 @@ def _amount(value: Any) -> float:
         return 0
 
 
+def _batch_limit(value: Any) -> Any:
+    if not (value is None or (type(value) is int and value > 0) or (type(value) is float and 0 < value <= 1)):
+        raise ValueError("should be a number of batches, or a share of them above 0 and up to 1.0")
+    return value
+
+
+def _device(value: Any) -> Any:
+    if not re.fullmatch(r"auto|cpu|mps|cuda(:(0|[1-9][0-9]?))?", str(value)):
+        raise ValueError("should be 'auto', 'cpu', 'cuda', 'cuda:N' or 'mps'")
+    return value
+
+
+BatchLimit = Annotated[int | float | None, BeforeValidator(_batch_limit)]
+Part = Annotated[Spec, BeforeValidator(lambda value: {} if value is None else value)]  # which a run can do without
 CountOrAuto = Annotated[int | Literal["auto"], BeforeValidator(_number_or_auto)]
 
 
@@ -62,12 +85,12 @@ class DataConfig(Section):
 
     model_config = ConfigDict(extra="allow")
 
-    size: Annotated[int, Field(ge=8, le=512)]
-    batch_size: Annotated[int, Field(gt=0, lt=2**31)]
-    val_share: Share | None
-    fold: Annotated[int, Field(ge=0)] | None
-    folds: Annotated[int, Field(ge=2, le=100_000)]
-    split_seed: Seed
+    size: Annotated[int, Field(ge=8, le=512)] = 32
+    batch_size: Annotated[int, Field(gt=0, lt=2**31)] = 128
+    val_share: Share | None = None
+    fold: Annotated[int, Field(ge=0)] | None = None
+    folds: Annotated[int, Field(ge=2, le=100_000)] = 5
+    split_seed: Seed = 0
     seen_by: str | None = None
     fingerprint: str | None = None
 
@@ -93,32 +116,47 @@ class DataConfig(Section):
 
 
 class TrainerConfig(Section):
-    max_epochs: Annotated[int, Field(gt=0, le=1_000_000)]
-    keep: Literal["best", "last"]
-    label_smoothing: Share
-    test: bool
-    device: Literal["auto", "cpu", "cuda"]
-    threads: CountOrAuto
-    precision: Literal["auto", "fp32", "bf16"]
-    memory_format: Literal["auto", "channels_last", "contiguous"]
+    max_epochs: Annotated[int, Field(gt=0, le=1_000_000)] = 10
+    monitor: str = "val_acc"
+    monitor_mode: Literal["max", "min"] | None = None
+    keep: Literal["best", "last"] = "best"
+    label_smoothing: Share = 0.0
+    test: bool = True
+    gradient_clip_val: Amount | None = None
+    gradient_clip_algorithm: Literal["norm", "value"] = "norm"
+    accumulate_grad_batches: Count = 1
+    limit_train_batches: BatchLimit = None
+    limit_val_batches: BatchLimit = None
+    log_every_n_steps: Count = 50
+    profiler: Literal["simple", "advanced", "pytorch"] | None = None
+    device: Annotated[str, BeforeValidator(_device)] = "auto"
+    threads: CountOrAuto = "auto"
+    precision: Literal["auto", "fp32", "bf16"] = "auto"
+    memory_format: Literal["auto", "channels_last", "contiguous"] = "auto"
+    kernels: Literal["fast", "plain"] = "fast"
 
 
 class RunConfig(Section):
-    choices: dict[str, str | None]  # the option that each group was composed from
-    seed: Seed
-    scaling: Literal["symmetric", "unit", "standard", "log"]
-    init_from: str | None
+    choices: dict[str, str | None] = Field(default_factory=dict)  # the option that each group was composed from
+    seed: Seed = 0
+    scaling: Literal["symmetric", "unit", "standard", "log"] = "symmetric"
+    init_from: str | None = None
     init_hash: str | None = None  # of the file that `init_from` names
     data: DataConfig
     model: Spec
-    preprocessing: Spec
-    augmentation: Spec
-    balance: Spec
+    preprocessing: Part = Field(default_factory=dict)
+    augmentation: Part = Field(default_factory=dict)
+    balance: Part = Field(default_factory=dict)
+    mix: Part = Field(default_factory=dict)
+    loss: Spec = Field(default_factory=lambda: dict(PLAIN_LOSS))
     optimizer: Spec
-    scheduler: Spec
-    stop: Spec
-    photos: Spec
-    trainer: TrainerConfig
+    scheduler: Part = Field(default_factory=dict)
+    stop: Part = Field(default_factory=dict)
+    metrics: Part = Field(default_factory=dict)
+    callbacks: Part = Field(default_factory=dict)
+    logger: Part = Field(default_factory=dict)
+    photos: Part = Field(default_factory=dict)
+    trainer: TrainerConfig = Field(default_factory=TrainerConfig)
 
     @model_validator(mode="after")
     def _check(self) -> Self:

@@ -13,12 +13,12 @@ import cv2
 import numpy as np
 from filelock import FileLock
 
-from tsr.components import trusted_folders
 from tsr.data.signset import ORIGIN, Reading, SignSet, Splits
 from tsr.errors import TsrError
 from tsr.files import atomic_write, fingerprint_code
 from tsr.folders import cache_folder
 from tsr.transforms.pipeline import Preprocessing
+from tsr.trust import trusted
 
 log = logging.getLogger(__name__)
 Arrays = dict[str, np.ndarray]
@@ -29,7 +29,7 @@ ARRAYS, TEXTS, HASHES = ("images", "labels", "tracks"), ("file", "track"), ("sou
 def preprocessed(signs: SignSet, preprocessing: Preprocessing) -> SignSet:
     if not preprocessing.transforms or not len(signs):
         return signs
-    key = (signs.fingerprint, preprocessing.section, fingerprint_code(*trusted_folders))
+    key = (signs.fingerprint, preprocessing.section, fingerprint_code(*trusted().folders))
     return signs.with_images(cached(key, lambda: {"images": preprocessing(signs.images)})["images"])
 
 

@@ -16,10 +16,11 @@ from torch import Tensor, nn
 from torch.nn.modules.module import register_module_module_registration_hook as on_new_layer
 from torch.nn.modules.module import register_module_parameter_registration_hook as on_new_parameter
 
-from tsr.components import Spec, trusted_folders
+from tsr.components import Spec
 from tsr.errors import InputError
 from tsr.limits import is_out_of_memory, stays_within
 from tsr.transforms.pipeline import Preprocessing
+from tsr.trust import trusted
 
 MAX_LAYERS, MAX_PARAMETERS = 10_000, 2**28
 MAX_ACTIVATIONS, MAX_MULTIPLY_ADDS = 2**25, 10**11  # for one image: in any one layer, and in all
@@ -116,7 +117,7 @@ def _nested(value: Any) -> Iterator[Any]:
 
 
 def _lies_in_trusted_folder(path: str) -> bool:
-    return any(Path(path).resolve().is_relative_to(folder) for folder in trusted_folders)
+    return any(Path(path).resolve().is_relative_to(folder) for folder in trusted().folders)
 
 
 def _is_cheap(spec: Spec) -> bool:

@@ -12,7 +12,7 @@ import safetensors.torch
 import torch
 from torch import Tensor, nn
 
-from tsr.components import Kind, build
+from tsr.components import build
 from tsr.data.signset import SignSet
 from tsr.errors import InputError, one_line
 from tsr.inference.budget import MAX_PARAMETERS, Extent, check_transforms, is_builtin, measure, parameter_budget
@@ -23,6 +23,7 @@ from tsr.inference.predictions import Predictions
 from tsr.models.finder import Finder
 from tsr.models.precision import full_precision
 from tsr.models.summary import Layer, summarise
+from tsr.targets import Kind
 from tsr.transforms.pipeline import Preprocessing
 from tsr.transforms.scaling import scale, to_pixels
 

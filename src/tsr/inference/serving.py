@@ -3,18 +3,17 @@
 import base64
 import json
 import shutil
-from collections.abc import Sequence
 from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from tsr.components import trust
+import tsr
 from tsr.errors import InputError, require_format
 from tsr.files import write_files
-from tsr.inference.classifier import Classifier
 from tsr.inference.recogniser import Recogniser
+from tsr.trust import Trust
 
 FORMAT = 1
 NO_IMAGE = {"error": "this is neither an image file in base64, nor height × width × RGB integers from 0 to 255."}
@@ -85,10 +84,11 @@ def _photo(cell: Any) -> bytes | np.ndarray:
     return array.astype(np.uint8)
 
 
-def write_folder(folder: Path, model: bytes, whole: bool, code: Sequence[Path]) -> None:
-    """`code` are the user's folders, whose Python files the model may need."""
-    write_files(folder, {"model.safetensors": model, "serving.json": json.dumps({"format": FORMAT, "whole": whole})})
-    for source in code:
+def write_folder(folder: Path, model: bytes, whole: bool, consent: Trust) -> None:
+    """With the Python files of the user's folders, which the model may need."""
+    settings = {"format": FORMAT, "whole": whole, "trust": consent.modules}
+    write_files(folder, {"model.safetensors": model, "serving.json": json.dumps(settings)})
+    for source in consent.folders:
         for file in [*source.glob("*.py"), *(p for i in source.glob("*/__init__.py") for p in i.parent.rglob("*.py"))]:
             (target := folder / "code" / file.relative_to(source)).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(file, target)
@@ -99,6 +99,5 @@ def _load_pyfunc(path: str) -> Served:
     folder = Path(path)
     settings = json.loads((folder / "serving.json").read_text())
     require_format(settings.get("format"), FORMAT, "the registered model")
-    if (folder / "code").is_dir():
-        trust(folder / "code")
-    return Served(Recogniser(Classifier.from_file(folder / "model.safetensors"), settings["whole"]))
+    code = folder / "code" if (folder / "code").is_dir() else None
+    return Served(tsr.load(folder / "model.safetensors", settings["whole"], code, settings.get("trust", ())))

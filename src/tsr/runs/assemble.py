@@ -11,13 +11,14 @@ import torch
 from torch import nn
 from torch.optim.lr_scheduler import LRScheduler
 
-from tsr.components import Kind, Spec, build, locate
+from tsr.components import Spec, build
 from tsr.config.schema import RunConfig
 from tsr.data.cache import preprocessed
 from tsr.data.signset import SignSet, Splits
 from tsr.errors import InputError
 from tsr.inference.classifier import USUAL_MARGIN, Blueprint, Classifier
 from tsr.runs.photos import PhotoSettings, photo_settings
+from tsr.targets import Kind, locate
 from tsr.training.datamodule import Batch, SignData
 from tsr.training.module import Recipe, SignModule, seed_epoch
 from tsr.transforms.pipeline import Augmentation, BatchTransforms, Preprocessing

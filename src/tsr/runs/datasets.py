@@ -6,12 +6,11 @@ import os
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
-from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
 
-from tsr.components import Kind, build
+from tsr.components import build
 from tsr.config.schema import DataConfig, RunConfig
 from tsr.data.signset import Splits, origins_of
 from tsr.data.split import with_validation
@@ -20,6 +19,8 @@ from tsr.files import moved_here
 from tsr.folders import cache_folder
 from tsr.runs.held_out import History
 from tsr.runs.image_list import ImageList, as_listed, from_csv, image_list
+from tsr.scope import last_per_call
+from tsr.targets import Kind
 from tsr.tracking.artifacts import CONFIG, IMAGES
 from tsr.tracking.client import StoreError
 from tsr.tracking.record import Tag
@@ -53,7 +54,7 @@ def load_splits(data: DataConfig) -> Splits:
 
 
 # The last result stays in memory, where a sweep's forked trials find it.
-@lru_cache(maxsize=1)
+@last_per_call
 def _source(source: str, size: int) -> Splits:
     splits = build(json.loads(source), SOURCE, "data", size=size)
     for note in splits.notes:
@@ -67,13 +68,13 @@ def _source(source: str, size: int) -> Splits:
     return splits.with_sets(sets).with_tracks_apart()  # a user's own source, which gives no more than the images
 
 
-@lru_cache(maxsize=1)
+@last_per_call
 def _splits(source: str, size: int, choice: tuple[float | None, int | None, int, int], seen_by: str | None) -> Splits:
     history = history_of(_run(seen_by)) if seen_by else None
     return with_validation(_source(source, size), *choice, history.learnt if history else None)
 
 
-@lru_cache(maxsize=1)
+@last_per_call
 def _listed_splits(text: str) -> Splits | None:
     data = DataConfig.model_validate_json(text)
     if not str(data.fingerprint).isalnum():  # it goes into a query

@@ -4,13 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from tsr.components import Amount, Kind, Spec, build
+from tsr.components import Amount, Spec, build
 from tsr.config.schema import RunConfig, Section
 from tsr.data.cache import cached
 from tsr.data.drawn.cutouts import cut_out, make_backgrounds, make_cutouts
 from tsr.data.signset import SignSet
 from tsr.errors import InputError
 from tsr.signs import CLASS_NAMES
+from tsr.targets import Kind
 from tsr.transforms.stage import Stage
 
 STAGE = Kind("a stage", ("tsr.transforms.stage",), Stage)

@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Callable, Sequence
-from functools import cache
 
 from tsr.config.schema import DataConfig, RunConfig
 from tsr.data.checks import describe, doubts, faults
@@ -10,6 +9,7 @@ from tsr.errors import InputError
 from tsr.processes import usable_cores
 from tsr.runs.datasets import find_data, load_splits
 from tsr.runs.rehearsal import try_components, try_on_data
+from tsr.scope import once_per_call
 from tsr.training.hardware import BF16_WORTHWHILE, gpu_count, has_bf16
 
 log = logging.getLogger(__name__)
@@ -102,6 +102,6 @@ def _lacking(config: RunConfig) -> dict[str, str]:
     return {"precision": "bf16"} if trainer.precision == "bf16" and not has_bf16(trainer.device) else {}
 
 
-@cache
+@once_per_call
 def _say_once(level: int, message: str) -> None:
     log.log(level, message)

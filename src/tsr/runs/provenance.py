@@ -17,18 +17,20 @@ from pathlib import Path
 from pydantic import Field
 
 import tsr
-from tsr.components import Kind, locate, resume_command, trusted_folders
 from tsr.config.init_from import find_source
 from tsr.config.plain import read_json
 from tsr.config.schema import RunConfig, Section, flatten
 from tsr.errors import InputError, listed, require_format
 from tsr.files import fingerprint_code
 from tsr.imports import hash_files, needed_files
+from tsr.scope import once_per_call
+from tsr.targets import Kind, locate
 from tsr.tracking.artifacts import ALLOWED_CODE, CONFIG, ENVIRONMENT
 from tsr.tracking.client import store_call, to_record
 from tsr.tracking.record import Tag
 from tsr.tracking.run import Run
 from tsr.training.hardware import describe_hardware
+from tsr.trust import resume_command, trusted
 
 log = logging.getLogger(__name__)
 FORMAT = 2
@@ -148,7 +150,7 @@ def _upgrades(before: Environment, now: Environment) -> list[str]:
 
 def user_code(configs: Iterable[RunConfig]) -> Hashes:
     """The user's files that these configs need, as this process has imported them."""
-    return _code_of([config.model_dump() for config in configs]) if trusted_folders else {}
+    return _code_of([config.model_dump() for config in configs]) if trusted().folders else {}
 
 
 def _code_of(sections: object) -> Hashes:
@@ -158,7 +160,7 @@ def _code_of(sections: object) -> Hashes:
         with suppress(InputError):  # it is not the user's, or building it will name the mistake
             locate({"_target_": target}, USERS_OWN, target)  # imports it, which may add to the search path
             modules.append(target.rpartition(".")[0])
-    return hash_files(needed_files(modules, trusted_folders))
+    return hash_files(needed_files(modules, trusted().folders))
 
 
 def _tags(hardware: Mapping[str, str]) -> dict[str, str]:
@@ -179,13 +181,19 @@ def versions() -> dict[str, str]:
     return found
 
 
-@cache
+@once_per_call
 def code() -> dict[str, str]:
     """A hash of tsr's source, and the working directory's commit, if it has one."""
-    described = {"fingerprint": fingerprint_code(Path(tsr.__file__).parent)}
+    described = {"fingerprint": _own_fingerprint()}
     if commit := _git("rev-parse", "--verify", "HEAD"):
         described |= {"commit": commit, "dirty": str(bool(_git("status", "--porcelain"))).lower()}
     return described
+
+
+@cache
+def _own_fingerprint() -> str:
+    """Of the code that this process has imported, whatever becomes of its files."""
+    return fingerprint_code(Path(tsr.__file__).parent)
 
 
 def _git(*arguments: str) -> str:

@@ -6,7 +6,6 @@ import math
 import warnings
 from contextlib import suppress
 from dataclasses import replace
-from functools import cache
 
 import torch
 from torch.optim.lr_scheduler import ReduceLROnPlateau
@@ -18,6 +17,7 @@ from tsr.errors import InputError, blame
 from tsr.runs.assemble import Parts, assemble
 from tsr.runs.datasets import load_splits
 from tsr.runs.provenance import code, versions
+from tsr.scope import once_per_call
 from tsr.signs import CLASS_NAMES
 from tsr.training.module import DivergedError, SignModule
 from tsr.transforms.pipeline import BatchTransforms
@@ -43,7 +43,7 @@ def try_on_data(config: RunConfig) -> None:
         _try_on_data(json.dumps(config.model_copy(update={"seed": 0}).model_dump()))
 
 
-@cache
+@once_per_call
 def _try(text: str) -> int:
     """Each stage adds one component to those that work, so a failure is that one's."""
     config = RunConfig.model_validate(json.loads(text))
@@ -114,7 +114,7 @@ def _try_epoch(config: RunConfig, parts: Parts) -> None:
                 break
 
 
-@cache
+@once_per_call
 def _try_on_data(text: str) -> None:
     config = RunConfig.model_validate(json.loads(text))
     train = load_splits(config.data).train

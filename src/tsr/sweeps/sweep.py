@@ -7,7 +7,6 @@ import json
 import logging
 from contextlib import suppress
 
-from tsr.components import trusted_folders
 from tsr.config.compose import require_slurm
 from tsr.config.plan import Plan, Trial
 from tsr.config.schema import RunConfig
@@ -29,6 +28,7 @@ from tsr.tracking.record import DELETED, FAILED, FINISHED, SWEEP, RunRecord, Tag
 from tsr.tracking.run import DeletedError, Run
 from tsr.tracking.store import Store, open_store
 from tsr.training.hardware import set_up_process
+from tsr.trust import targets_in, trust_typed
 
 log = logging.getLogger(__name__)
 
@@ -37,6 +37,7 @@ def start_sweep(plan: Plan, command: str) -> "Sweep":
     """Check every trial, and only then create the sweep."""
     check_launcher(plan, consent=True)
     corners = [trial.config for trial in Search(plan, plan.search).corners()] if plan.search else []
+    trust_typed(targets_in([config.model_dump() for config in corners]))
     configs = check([*(trial.config for trial in plan.trials), *corners])
     if plan.on_slurm:  # the rest is chosen on the node that trains
         configs = rule_out_bf16(configs)
@@ -142,7 +143,7 @@ class Sweep:
         else:
             trial = self.plan.trials[number]
             config = trial.config
-        tags |= {Tag.SWEPT: json.dumps(trial.swept), Tag.COMMAND: trial.command(trusted_folders)}
+        tags |= {Tag.SWEPT: json.dumps(trial.swept), Tag.COMMAND: trial.command()}
         if record:
             return Run(self.store.client, record), trial
         return start_run(self.store, config, trial.name or f"trial {number}", tags, self.parent), trial

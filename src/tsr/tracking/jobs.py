@@ -5,10 +5,10 @@ import hashlib
 import os
 import re
 import subprocess
-from functools import cache
 from typing import NamedTuple
 
 from tsr.errors import TsrError
+from tsr.scope import once_per_call
 
 BROKEN = ("FAILED", "OUT_OF_MEMORY", "COMPLETED")  # of a job that did not close its run
 STOPPED = ("CANCELLED", "PREEMPTED", "TIMEOUT", "DEADLINE", "NODE_FAIL", "BOOT_FAIL")
@@ -72,7 +72,7 @@ def largest_array() -> int:
     return max(1, min([MAX_ARRAY, *map(int, limits)]))
 
 
-@cache
+@once_per_call
 def this_queue() -> str:
     """The space in which a ticket has its meaning: one user's jobs on one cluster."""
     cluster = re.findall(r"^(?:ClusterName|SlurmctldHost).*", _configuration(), re.MULTILINE)

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any
 
+from tsr.monitor import Monitor
+
 
 class Tag(StrEnum):
     FORMAT = "tsr.format"
@@ -24,6 +26,8 @@ class Tag(StrEnum):
     VALIDATION = "tsr.validation_fingerprint"  # of the images that it validates on, at any size or crop
     CODE_CHANGED = "tsr.code_changed"  # it was resumed with other code of the user's, who insisted
     UPGRADED = "tsr.upgraded"  # it was resumed with another tsr, or other packages
+    MONITOR = "tsr.monitor"  # the metric that decides. A run of 0.1.0 has none, and follows val_acc
+    MONITOR_MODE = "tsr.monitor_mode"  # max or min
     WEIGHTS = "tsr.weights_fingerprint"
     REPRODUCES = "tsr.reproduces"
     IDENTICAL = "tsr.identical"
@@ -71,6 +75,10 @@ class RunRecord:
     @property
     def swept(self) -> dict[str, Any]:
         return json.loads(self.tags.get(Tag.SWEPT, "{}"))
+
+    @property
+    def monitor(self) -> Monitor:
+        return Monitor(self.tags.get(Tag.MONITOR, Monitor().name), self.tags.get(Tag.MONITOR_MODE) != "min")
 
     @property
     def cause(self) -> str:

@@ -10,15 +10,15 @@ import mlflow.pyfunc
 from mlflow.exceptions import MlflowException
 
 import tsr
-from tsr.components import trusted_folders
 from tsr.errors import InputError
 from tsr.inference.serving import write_folder
 from tsr.tracking.client import store_call
 from tsr.tracking.run import Run
+from tsr.trust import trusted
 
 PACKAGES = (
     "albumentations", "filelock", "llvmlite", "numba", "numpy", "opencv-python-headless", "pillow", "pillow-heif",
-    "platformdirs", "psutil", "pydantic", "rich", "safetensors", "torch",
+    "platformdirs", "psutil", "pydantic", "pyyaml", "rich", "safetensors", "torch",
 )  # fmt: skip
 
 
@@ -29,7 +29,7 @@ def register(run: Run, model: bytes, name: str, whole: bool) -> str:
     logging.getLogger("mlflow").setLevel(logging.ERROR)
     place = f"registered/{uuid.uuid4().hex[:8]}"  # an earlier version keeps its own files
     with tempfile.TemporaryDirectory() as scratch, store_call():
-        write_folder(Path(scratch, "tsr"), model, whole, trusted_folders)
+        write_folder(Path(scratch, "tsr"), model, whole, trusted())
         mlflow.pyfunc.save_model(
             f"{scratch}/model",
             loader_module="tsr.inference.serving",

@@ -15,9 +15,9 @@ from mlflow import MlflowClient
 from mlflow.entities import ViewType
 from mlflow.exceptions import MlflowException
 
-from tsr.components import resume_command
 from tsr.errors import InputError, require_format
 from tsr.interrupts import always_on_interrupt
+from tsr.scope import once_per_call
 from tsr.tracking.client import DeniedError, repeating, restore_hint, store_call, to_record, without_passwords
 from tsr.tracking.jobs import known_jobs
 from tsr.tracking.local import HOME_TAG, create_database, follow_move, local_database, sqlite_uri
@@ -26,11 +26,17 @@ from tsr.tracking.record import FAILED, FINISHED, FORMAT, KILLED, RUNNING, SWEEP
 from tsr.tracking.run import Run
 from tsr.tracking.schema import require_schema
 from tsr.tracking.server import DATABASES, address, require_answer
+from tsr.trust import resume_command
 
 log = logging.getLogger(__name__)
 OPEN = " AND ".join(f"attributes.status != '{status}'" for status in (FINISHED, FAILED, KILLED))
 EXPERIMENTS_A_QUERY = 500  # databases limit the values in one statement, some to about 1,000
-_opened: set[str] = set()  # a server that this process has used before is waited for
+
+
+@once_per_call
+def _opened() -> set[str]:
+    """A server that this call has used before is waited for."""
+    return set()
 
 
 def open_store(create: bool = False) -> "Store":
@@ -52,7 +58,7 @@ class Store:
         self.uri = sqlite_uri(self.database) if self.database else address(str(uri))
         self.name = str(self.database or without_passwords(self.uri))
         self.writable = True
-        if probe and self.uri not in _opened:
+        if probe and self.uri not in _opened():
             require_answer(self.uri)
             if self.database.is_file() if self.database else self.uri.startswith(DATABASES):
                 require_schema(self.uri)
@@ -60,7 +66,7 @@ class Store:
             self._prepare(self.database, create)
         with store_call():
             self.client = repeating(MlflowClient(self.uri))
-        _opened.add(self.uri)
+        _opened().add(self.uri)
 
     def _prepare(self, database: Path, create: bool) -> None:
         if not (create or database.exists()):

@@ -13,8 +13,9 @@ import numpy as np
 import torch
 from torch import nn
 
-from tsr.components import Kind, Spec, build, locate
+from tsr.components import Spec, build
 from tsr.errors import InputError, blame, suggest
+from tsr.targets import Kind, locate
 from tsr.transforms.scaling import to_images, to_pixels
 
 cv2.setNumThreads(1)  # on images this small, OpenCV's threads cost more than they give

@@ -7,24 +7,24 @@ import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import psutil
 import torch
 
-from tsr.components import trust, trusted_folders
 from tsr.config.plan import Trial
 from tsr.config.schema import RunConfig
 from tsr.interrupts import uninterrupted
 from tsr.processes import become_worker, usable_cores, worker_context
 from tsr.runs.datasets import load_splits
 from tsr.runs.train import train
+from tsr.scope import call_scope
 from tsr.sweeps.launchers.base import Pruner
 from tsr.tracking.record import FAILED, KILLED
 from tsr.tracking.run import Run
 from tsr.tracking.store import Store
 from tsr.training.hardware import gpu_count
+from tsr.trust import Trust, trusted
 
 WORKER_BYTES = 400 * 2**20
 # Starting a process takes far longer than a small run on a GPU does, so several share one unless their data is large.
@@ -79,7 +79,7 @@ class LocalLauncher:
         slot = min(set(range(self.slots)) - self.workers.keys())
         progress = context.RawValue("d")
         gpu = slot % max(1, gpu_count())
-        arguments = (self.store_uri, list(trusted_folders), run.id, config, progress, gpu, pruner)
+        arguments = (self.store_uri, trusted(), run.id, config, progress, gpu, pruner)
         with uninterrupted():
             self.workers[slot] = _Worker(run, context.Process(target=_work, args=arguments), progress)
             self.workers[slot].process.start()
@@ -118,13 +118,13 @@ def _verdict(code: int) -> tuple[str, str]:
     return (KILLED, "its process got SIGTERM") if code == 143 else (FAILED, f"its process exited with status {code}")
 
 
+@call_scope()
 def _work(
-    store_uri: str, folders: list[Path], run_id: str, config: RunConfig, progress: Any, gpu: int, pruner: Pruner
+    store_uri: str, consent: Trust, run_id: str, config: RunConfig, progress: Any, gpu: int, pruner: Pruner
 ) -> None:
     become_worker()
-    for folder in folders:
-        trust(folder)
     with suppress(BaseException):  # the cause is on the run, and the parent reports it
+        consent.pass_on()
         run = Store(store_uri).run(run_id)
         with run.truthful():
             train(run, config, lambda share, note: setattr(progress, "value", share), gpu, pruner)

@@ -15,7 +15,6 @@ from submitit import SlurmExecutor
 from submitit.core.utils import FailedJobError, JobPaths
 from submitit.helpers import clean_env
 
-from tsr.components import trusted_folders
 from tsr.config.plan import Plan, Trial
 from tsr.errors import InputError, one_line, suggest
 from tsr.interrupts import uninterrupted
@@ -27,6 +26,7 @@ from tsr.tracking.local import local_database
 from tsr.tracking.owner import job_owner, this_process, ticket_of
 from tsr.tracking.record import FAILED, KILLED, SCHEDULED, Tag
 from tsr.tracking.run import DeletedError, Run
+from tsr.trust import trusted
 
 log = logging.getLogger(__name__)
 NOT_FOR_SBATCH = ("_target_", "submitit_folder", "max_num_timeout", "allow_sqlite")
@@ -156,7 +156,7 @@ class SlurmLauncher:
         for ticket, (run, trial, pruner) in batch.items():
             with suppress(DeletedError):  # its job will end at once
                 run.log(tags={Tag.OWNER: job_owner(ticket, submitting=True)})
-            jobs.append(TrialJob(ticket, run.id, trial, list(trusted_folders), pruner))
+            jobs.append(TrialJob(ticket, run.id, trial, trusted(), pruner))
         self.executor.update_parameters(job_name=name)
         with uninterrupted(), _for_sbatch(), redirect_stderr(io.StringIO()):  # submitit prints what it raises
             try:

@@ -6,7 +6,6 @@ import signal
 import sys
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 from types import FrameType
 from typing import Any
 
@@ -14,16 +13,16 @@ from submitit import JobEnvironment
 from submitit.core.utils import UncompletedJobError
 from submitit.helpers import Checkpointable
 
-from tsr.components import trust
 from tsr.config.init_from import find_source
 from tsr.config.plan import Trial
 from tsr.config.schema import RunConfig
 from tsr.errors import one_line
 from tsr.processes import usable_cores
-from tsr.progress import Bar
+from tsr.progress import Bar, show_logs
 from tsr.runs.datasets import find_data
 from tsr.runs.preflight import choose_hardware, fit_to_machine
 from tsr.runs.train import train
+from tsr.scope import call_scope
 from tsr.streams import guard_streams
 from tsr.sweeps.launchers.base import Pruner
 from tsr.tracking.artifacts import CONFIG, ENVIRONMENT
@@ -33,6 +32,7 @@ from tsr.tracking.owner import job_owner, ticket_of
 from tsr.tracking.record import KILLED, Tag
 from tsr.tracking.run import Run
 from tsr.tracking.store import Store
+from tsr.trust import Trust
 
 log = logging.getLogger(__name__)
 
@@ -44,13 +44,13 @@ class TrialJob(Checkpointable):
     ticket: Ticket
     run_id: str
     trial: Trial
-    folders: list[Path]
+    consent: Trust
     pruner: Pruner
 
+    @call_scope()
     def __call__(self) -> None:
         guard_streams()
-        logging.getLogger("tsr").addHandler(logging.StreamHandler())
-        logging.getLogger("tsr").setLevel(logging.INFO)
+        show_logs()
         signals = _Signals(self.ticket)
         try:
             run = Store(os.environ.get("MLFLOW_TRACKING_URI")).run(self.run_id)
@@ -67,8 +67,7 @@ class TrialJob(Checkpointable):
 
     def _settle(self, run: Run) -> RunConfig:
         """The config for this node. A run that has begun keeps the choices that it began with."""
-        for folder in self.folders:
-            trust(folder)
+        self.consent.pass_on()
         config = find_source(self.trial.config)
         if run.has(ENVIRONMENT):
             began = RunConfig.from_yaml(run.read(CONFIG), CONFIG)
@@ -76,7 +75,7 @@ class TrialJob(Checkpointable):
         # Not every cluster confines a job to the cores that it was given.
         given = int(os.environ.get("SLURM_CPUS_PER_TASK") or os.environ["SLURM_CPUS_ON_NODE"])
         (config,) = choose_hardware([find_data(config)], min(usable_cores(), given))
-        command = self.trial.model_copy(update={"config": config}).command(self.folders)
+        command = self.trial.model_copy(update={"config": config}).command()
         run.log(tags={Tag.COMMAND: command, Tag.JOB: JobEnvironment().job_id})
         return config
 

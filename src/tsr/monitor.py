@@ -1,0 +1,14 @@
+"""The validation metric that decides."""
+
+from typing import NamedTuple
+
+
+class Monitor(NamedTuple):
+    """It chooses the weights that a run keeps, and stops, prunes, ranks and gives verdicts."""
+
+    name: str = "val_acc"
+    higher_is_better: bool = True
+
+    def merit(self, value: float) -> float:
+        """The value, with the sign that makes higher better."""
+        return value if self.higher_is_better else -value
