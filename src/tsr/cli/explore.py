@@ -10,9 +10,10 @@ from tsr.files import write_files
 def run(arguments: list[str]) -> int:
     parser = Parser("explore", __doc__, config_dir=True)
     parser.add_argument("overrides", nargs="*", metavar="OVERRIDE", help="as for tsr train")
+    parser.add_argument("--config-name", "-cn", metavar="NAME", help="as for tsr train")
     parser.add_argument("--out", type=Path, default=Path("reports/data"), metavar="DIR", help="by default, %(default)s")
     options = parser.read(arguments)
-    composer = Composer(options.config_dir)
+    composer = Composer(options.config_dir, options.config_name)
     composer.config(options.overrides)  # a mistake should not wait for the imports
     from tsr.reports.explore import explore_files
 

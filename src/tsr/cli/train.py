@@ -28,6 +28,7 @@ INFO = ("all", "config", "defaults", "defaults-tree", "plugins", "searchpath")
 def run(arguments: list[str]) -> int:
     parser = Parser("train", __doc__, config_dir=True, add_help=False)
     parser.add_argument("overrides", nargs="*", metavar="OVERRIDE", help="group=option or key=value")
+    parser.add_argument("--config-name", "-cn", metavar="NAME", help="the primary config, in a --config-dir")
     parser.add_argument("--multirun", "-m", action="store_true", help="run a sweep")
     parser.add_argument("--cfg", "-c", choices=("job", "hydra", "all"), help="print the config and stop")
     parser.add_argument("--resolve", action="store_true", help="with --cfg: resolve interpolations")
@@ -36,7 +37,7 @@ def run(arguments: list[str]) -> int:
     parser.add_argument("--shell-completion", "-sc", action="store_true", help='eval "$(tsr train -sc install=bash)"')
     parser.add_argument("--help", "-h", action="store_true", help="print this, with the groups and the config")
     options = parser.read(arguments)
-    composer = Composer(options.config_dir)
+    composer = Composer(options.config_dir, options.config_name)
     if options.help:
         groups = "\n".join(f"  {group}: {', '.join(composer.options(group))}" for group in ALL_GROUPS)
         print(parser.format_help(), "groups (group=option):", groups, "\nconfig (key=value):", sep="\n")

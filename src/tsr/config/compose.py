@@ -41,7 +41,8 @@ RUN_DATA_KEYS = ("size", "batch_size", "val_share", "fold", "folds", "split_seed
 class Composer:
     """tsr's own configs, and ahead of them those in `folders`, whose code is then trusted."""
 
-    def __init__(self, folders: Sequence[Path] = ()) -> None:
+    def __init__(self, folders: Sequence[Path] = (), config_name: str | None = None) -> None:
+        self.config_name = config_name
         self.folders = [folder.expanduser().resolve() for folder in folders]
         trust(self.folders)
         search_path = ConfigSearchPathImpl()
@@ -94,7 +95,7 @@ class Composer:
             if not line.startswith("~") and option not in (known := self.options(group)):
                 raise InputError(f"unknown option '{line}'. {suggest(option, known, prefix=f'{group}=')}")
         with _config_errors(), warnings.catch_warnings(action="ignore"):
-            composed = self.hydra.compose_config("config", list(groups), RunMode.RUN)
+            composed = self.hydra.compose_config(self.config_name or "config", list(groups), RunMode.RUN)
         values: Any = OmegaConf.to_container(composed)
         hydra = values.pop("hydra")
         chosen = hydra["runtime"]["choices"]
