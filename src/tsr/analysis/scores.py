@@ -26,6 +26,13 @@ def confusion_matrix(predictions: Predictions) -> np.ndarray:
     return np.bincount(predictions.labels * classes + predictions.predicted, minlength=classes**2).reshape(classes, -1)
 
 
+def macro_f1(labels: np.ndarray, predicted: np.ndarray) -> float:
+    """The mean F1 of the classes that occur in either."""
+    occurrences = np.bincount(np.concatenate([labels, predicted]))
+    right = np.bincount(labels[labels == predicted], minlength=len(occurrences))
+    return float(np.mean(2 * right[occurrences > 0] / occurrences[occurrences > 0]))
+
+
 def per_class(predictions: Predictions) -> list[ClassScore]:
     groups = (predictions.labels[predictions.correct], predictions.labels, predictions.predicted)
     right, true, claimed = (np.bincount(group, minlength=len(predictions.class_names)).tolist() for group in groups)

@@ -1,6 +1,8 @@
 """What the store knows about a run."""
 
 import json
+import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any
@@ -80,6 +82,11 @@ class RunRecord:
     def monitor(self) -> Monitor:
         return Monitor(self.tags.get(Tag.MONITOR, Monitor().name), self.tags.get(Tag.MONITOR_MODE) != "min")
 
+    def score(self, metric: str) -> float | None:
+        """None if the run lacks it, or it is not a finite number."""
+        value = self.metrics.get(metric, math.nan)
+        return value if math.isfinite(value) else None
+
     @property
     def cause(self) -> str:
         return self.tags.get(Tag.CAUSE, "")
@@ -97,11 +104,19 @@ def comparable(records: list[RunRecord]) -> bool:
     return len({record.tags[Tag.VALIDATION] for record in records if Tag.VALIDATION in record.tags}) < 2
 
 
-def ranked(records: list[RunRecord]) -> list[RunRecord]:
-    """Finished runs first, by validation accuracy and then validation loss. Those that mix two codes come after."""
+def shared_monitor(records: Iterable[RunRecord]) -> Monitor:
+    """Theirs if they all agree, else the default. A run that has neither a monitor nor a score has no say."""
+    monitors = {record.monitor for record in records if Tag.MONITOR in record.tags or Monitor().name in record.metrics}
+    return monitors.pop() if len(monitors) == 1 else Monitor()
+
+
+def ranked(records: list[RunRecord], monitor: Monitor | None = None) -> list[RunRecord]:
+    """Finished runs first, by their shared monitor and then validation loss. Those that mix two codes come after."""
+    by = monitor or shared_monitor(records)
 
     def rank(record: RunRecord) -> tuple[float, ...]:
-        scores = -record.metrics.get("val_acc", -1), record.metrics.get("val_loss", 0)
+        score = record.score(by.name)
+        scores = math.inf if score is None else -by.merit(score), record.score("val_loss") or 0
         return record.status != FINISHED, Tag.CODE_CHANGED in record.tags, *scores, record.started
 
     return sorted(records, key=rank)
