@@ -1,21 +1,33 @@
 """Simulate sweeps image by image, and count the verdicts of their reports, for docs/reports.md.
 
-python benchmarks/verdicts.py [--sweeps N]
+python benchmarks/verdicts.py [--sweeps N] [accuracy | monitors]
 """
 
 import argparse
 import itertools
 import json
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any
 
 import numpy as np
+from scipy.optimize import brentq
 from scipy.special import ndtri
 
+from tsr.analysis.bootstrap import standard_error
 from tsr.analysis.effects import Comparison, effects
 from tsr.analysis.groups import group_trials
+from tsr.analysis.sampling import EFFECTIVE_IMAGES, effective_images
+from tsr.analysis.scores import macro_f1
 from tsr.analysis.tables import to_markdown
+from tsr.monitor import Monitor
 from tsr.tracking.record import FINISHED, RunRecord, Tag
+
+Scores = dict[tuple[int, ...], dict[str, float]]  # the metrics of each trial
+ACCURACY, F1 = Monitor(), Monitor("val_f1")
+LOSS, ERROR = Monitor("val_loss", False), Monitor("val_macro_error", False)
+RARE = 5  # validation images of a class, at most
 
 
 @dataclass(frozen=True)
@@ -41,6 +53,7 @@ class Design:
     by_split: float = 0  # settings × split, shared by all seeds
     noisy: tuple[int, float] = (0, 1)  # the first setting has this many values whose by_trial is so many times larger
     missing: float = 0  # the chance that a trial fails
+    monitor: Monitor = ACCURACY
 
     def sweep(self, random: np.random.Generator) -> list[RunRecord]:
         grid = list(itertools.product(*map(range, self.values)))
@@ -52,15 +65,19 @@ class Design:
         difficulty = lasting[:, None, splits]
         anew = max(0, 1 - self.for_all - self.for_settings) ** 0.5
         difficulty = difficulty + anew * random.standard_normal((len(grid), self.seeds, *splits.shape), np.float32)
-        accuracies = (difficulty < self._skills(random, grid, len(splits))[..., None]).mean(-1)
+        scores = self._scores(random, self._skills(random, grid, len(splits))[..., None] - difficulty)
         records: list[RunRecord] = []
-        for (settings, seed, split), accuracy in np.ndenumerate(accuracies):
+        for (settings, seed, split), score in scores.items():
             swept = {f"setting{number}": value for number, value in enumerate(grid[settings])} | {"seed": seed}
             swept |= {"data.fold" if self.folds else "data.split_seed": split} if len(splits) > 1 else {}
-            metrics = {"val_acc": float(accuracy), "val_images": self.images}
+            metrics = score | {"val_images": self.images}
             metrics["train_images"] = pool - self.images or 9 * pool
             status = FINISHED if random.random() >= self.missing else "FAILED"
             tags: dict[str, str] = {Tag.SWEPT: json.dumps(swept), Tag.VALIDATION: str(split)}
+            tags |= {
+                Tag.MONITOR: self.monitor.name,
+                Tag.MONITOR_MODE: "max" if self.monitor.higher_is_better else "min",
+            }
             records.append(RunRecord(f"{len(records):032}", str(swept), status, 0, {}, metrics, tags))
         return records
 
@@ -79,6 +96,10 @@ class Design:
         reports = (self.comparisons(random) for _ in range(sweeps))
         return sum(wanted in [(key, c.better, c.worse, c.clear) for key, c in found] for found in reports) / sweeps
 
+    def _scores(self, random: np.random.Generator, leads: np.ndarray) -> Scores:
+        """From the lead of skill over difficulty, by settings, seed, split and image."""
+        return {trial: {"val_acc": float(accuracy)} for trial, accuracy in np.ndenumerate((leads > 0).mean(-1))}
+
     def _skills(self, random: np.random.Generator, grid: list[tuple[int, ...]], splits: int) -> np.ndarray:
         first = np.array([settings[0] for settings in grid])[:, None, None]
         by_trial = self.by_trial * np.where(first < self.noisy[0], self.noisy[1], 1)
@@ -94,6 +115,77 @@ class Design:
         # Noise pulls the expected accuracy towards 50%. This undoes that, so that equal values stay equal.
         scale = (1 + by_trial**2 + self.by_split**2 + self.by_seed**2) ** 0.5
         return skills + scale * ndtri(self.accuracy + self.gain * (first == 0))
+
+
+@dataclass(frozen=True)
+class ClassDesign(Design):
+    """For the other monitors. A mistake names a class by how common it is, and the same one under every seed."""
+
+    images: int = 0
+    sizes: tuple[int, ...] = ()  # of the classes, in a validation set
+    rare_handicap: float = 0.5  # in skill
+    trade: bool = False  # the first value errs on the rare classes, and the second on the others, to the same mean
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "images", sum(self.sizes))
+
+    @property
+    def labels(self) -> np.ndarray:
+        return np.repeat(np.arange(len(self.sizes)), self.sizes)
+
+    @property
+    def rare(self) -> np.ndarray:
+        return np.repeat(self.sizes, self.sizes) <= RARE
+
+    def scorer(self, leads: np.ndarray, guesses: np.ndarray) -> Callable[[np.ndarray], float]:
+        labels = self.labels
+        if self.monitor == F1:
+            predicted = np.where(leads > 0, labels, guesses)
+            return lambda rows: macro_f1(labels[rows], predicted[rows])
+        if self.monitor == LOSS:
+            losses = np.logaddexp(0, -6 * leads)
+            return lambda rows: losses[rows].sum() / len(rows)
+
+        def macro_error(rows: np.ndarray) -> float:
+            sizes, wrong = np.bincount(labels[rows]), np.bincount(labels[rows], leads[rows] <= 0)
+            return (wrong / np.maximum(sizes, 1)).sum() / np.count_nonzero(sizes)
+
+        return macro_error
+
+    def guesses(self, random: np.random.Generator, *shape: int) -> np.ndarray:
+        drawn = random.choice(self.labels, (*shape, self.images))
+        return np.where(drawn == self.labels, (drawn + 1) % len(self.sizes), drawn)
+
+    def handicaps(self, common: float) -> np.ndarray:
+        """Of the two values that trade."""
+        return np.array([self.rare_handicap * self.rare, common * ~self.rare])
+
+    def _scores(self, random: np.random.Generator, leads: np.ndarray) -> Scores:
+        handicaps = self.handicaps(even_handicap(self))[:, None, None] if self.trade else self.rare_handicap * self.rare
+        leads, guesses = leads - handicaps, self.guesses(random, leads.shape[0], leads.shape[2])
+        name, rows, labels = self.monitor.name, np.arange(self.images), self.labels
+        counts = {f"val_{EFFECTIVE_IMAGES}": effective_images(self.sizes)}
+        scores: Scores = {}
+        for settings, seed, split in np.ndindex(leads.shape[:-1]):
+            if seed and np.array_equal(leads[settings, seed, split], leads[settings, 0, split]):
+                scores[settings, seed, split] = scores[settings, 0, split]
+                continue
+            score = self.scorer(leads[settings, seed, split], guesses[settings, split])
+            scores[settings, seed, split] = counts | {name: score(rows), f"{name}_se": standard_error(score, labels)}
+        return scores
+
+
+@cache
+def even_handicap(design: ClassDesign, draws: int = 2000) -> float:
+    """The handicap on the common classes that costs as much, on average, as the design's on the rare ones."""
+    random, rows = np.random.default_rng(0), np.arange(design.images)
+    leads, guesses = ndtri(design.accuracy) - random.normal(size=(draws, len(rows))), design.guesses(random, draws)
+
+    def mean(handicap: np.ndarray) -> float:
+        return float(np.mean([design.scorer(*drawn)(rows) for drawn in zip(leads - handicap, guesses, strict=True)]))
+
+    goal = mean(design.handicaps(0)[0])
+    return brentq(lambda common: mean(design.handicaps(common)[1]) - goal, 0, 4, xtol=1e-3)
 
 
 BINOMIAL: dict[str, Any] = {"for_all": 0, "for_settings": 0, "by_trial": 0}
@@ -150,24 +242,58 @@ DESIGNS = {
         200, 2, folds=5, by_split=0.3, missing=0.2, **SMALL
     ),
 }
+FEW = (1, 1, 2, 3, 5, 10)
+SKEWED = (1, 1, 1, 2, 2, 3, 5, 8, 12, 20, 30, 30, 60, 125)
+LONE = (1,) * 3 + (100,) * 6
+LARGE = (30,) * 15 + (60,) * 8 + (120,) * 6 + (180,) * 10 + (240,) * 4
+TRADE: dict[str, Any] = {"trade": True, "accuracy": 0.998, "rare_handicap": 1.6, **TIES}
+CLASS_DESIGNS = {
+    "few, 3 seeds": ClassDesign(sizes=FEW, **SMALL),
+    "few, 2 seeds that always tie": ClassDesign(sizes=FEW, seeds=2, **SMALL, **TIES),
+    "skewed, 3 seeds": ClassDesign(sizes=SKEWED, accuracy=0.7, gain=0.25),
+    "skewed, 3 seeds that always tie": ClassDesign(sizes=SKEWED, accuracy=0.7, gain=0.25, **TIES),
+    "skewed, 2 seeds that always tie, near 100%": ClassDesign(sizes=SKEWED, seeds=2, accuracy=0.98, **TIES),
+    "lone, 2 seeds that always tie, a trade": ClassDesign(sizes=LONE, seeds=2, **TRADE),
+    "skewed, 2 unstable seeds": ClassDesign(sizes=SKEWED, seeds=2, by_trial=0.3, **SMALL),
+    "skewed, 3 unstable folds": ClassDesign(sizes=SKEWED, seeds=1, folds=3, by_split=0.3, **SMALL),
+    "4,410 images, 3 seeds": ClassDesign(sizes=LARGE, gain=0.04),
+    "4,410 images, 3 seeds that always tie": ClassDesign(sizes=LARGE, gain=0.04, **TIES),
+}
+
+
+def real_difference(design: Design) -> str:
+    return f"{100 * design.accuracy:g} to {100 * (design.accuracy + design.gain):g}" if design.gain else ""
+
+
+def accuracy_row(design: Design, sweeps: int) -> dict[str, str]:
+    return {
+        "false clear, %": f"{100 * design.false_rate(sweeps):.1f}",
+        "real difference, %": real_difference(design),
+        "found, %": f"{100 * design.power(sweeps // 4):.0f}" if design.gain else "",
+    }
+
+
+def monitors_row(design: Design, sweeps: int) -> dict[str, str]:
+    names = {"F1": F1, "loss": LOSS, "error": ERROR}
+    rows = {name: accuracy_row(replace(design, monitor=monitor), sweeps) for name, monitor in names.items()}
+    return (
+        {f"false, {name}": row["false clear, %"] for name, row in rows.items()}
+        | {"real difference in accuracy": real_difference(design)}
+        | {f"found, {name}": row["found, %"] for name, row in rows.items()}
+    )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--sweeps", type=int, default=4000, help="for each false rate; the power takes a quarter")
-    sweeps = parser.parse_args().sweeps
-    rows = [
-        {
-            "design": name,
-            "false clear, %": f"{100 * design.false_rate(sweeps):.1f}",
-            "real difference, %": f"{100 * design.accuracy:g} to {100 * (design.accuracy + design.gain):g}"
-            if design.gain
-            else "",
-            "found, %": f"{100 * design.power(sweeps // 4):.0f}" if design.gain else "",
-        }
-        for name, design in DESIGNS.items()
-    ]
-    print(to_markdown(rows))
+    parser.add_argument("table", nargs="?", choices=("accuracy", "monitors"), default="accuracy")
+    parser.add_argument("--sweeps", type=int, help="for each false rate; the power takes a quarter")
+    options = parser.parse_args()
+    tables: dict[str, Any] = {
+        "accuracy": (DESIGNS, accuracy_row, 4000),
+        "monitors": (CLASS_DESIGNS, monitors_row, 1000),
+    }
+    designs, row, sweeps = tables[options.table]
+    print(to_markdown([{"design": name} | row(design, options.sweeps or sweeps) for name, design in designs.items()]))
 
 
 if __name__ == "__main__":

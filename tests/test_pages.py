@@ -1,6 +1,9 @@
 """explore, evaluate, report and the MLflow UI, in a real browser."""
 
+import csv
+import itertools
 import json
+import math
 import os
 import re
 import shutil
@@ -18,11 +21,14 @@ from test_statistics import simulate, trial
 
 from tsr.analysis.effects import effects
 from tsr.analysis.groups import group_trials
+from tsr.cli import report as report_command
+from tsr.cli import runs as runs_command
 from tsr.files import write_files
 from tsr.inference.predictions import Predictions
 from tsr.reports.report import collect, report_files
-from tsr.tracking.record import RunRecord, Tag
-from tsr.tracking.store import Store
+from tsr.tracking.record import SWEEP, TRAINING, RunRecord, Tag
+from tsr.tracking.store import Store, open_store
+from tsr.tracking.ui import runs_link
 
 HOSTILE = ["<img src=x onerror=alert(1)>", "=cmd $a^$", "止まれ"]
 
@@ -56,6 +62,7 @@ def test_explore_and_evaluate_on_a_users_own_signs(trained, browser):
     scores = json.loads(trained.tsr("evaluate", "latest", "--json").out)
     run = trained.newest
     assert scores["accuracy"] == run.record.metrics["test_acc"] == run.record.metrics["evaluation/test/accuracy"]
+    assert scores["macro_f1"] == run.record.metrics["evaluation/test/macro_f1"]
     assert {levels[0]["accuracy"] for levels in scores["robustness"].values()} == {scores["accuracy"]}
     assert HOSTILE[0] in open_offline(browser, run.folder / "evaluation/test/index.html")
     assert b"'=cmd" in run.read("evaluation/test/per_class.csv")
@@ -114,6 +121,37 @@ def test_the_report_claims_no_order_across_validation_images(tmp_path, browser):
     assert "data.root: no verdict, since its values were validated on different images" in text
     assert not re.search("clearly|highest|The best|tsr reproduce", text)
     assert text.index("60.50 (") < text.index("95.50 (") and "changed code of yours: data.root=A seed=3" in text
+
+
+def test_a_users_metric_leads_the_report_the_list_of_runs_and_the_ui(tmp_path, monkeypatch, capsys, browser):
+    monkeypatch.chdir(tmp_path)
+    store = open_store(create=True)
+    sweep = store.create("costs", SWEEP, {}, {})
+    for number, (value, seed) in enumerate(itertools.product(("dear", "cheap"), range(2))):
+        tags = {Tag.MONITOR: "val_cost", Tag.MONITOR_MODE: "min", Tag.TRIAL: str(number), Tag.VALIDATION: "one"}
+        tags[Tag.SWEPT] = json.dumps({"a": value, "seed": seed})
+        run, cost = (
+            store.create(value, TRAINING, tags, {"val/per_class.csv": "images\n1\n99\n"}, sweep),
+            -20 * (number // 2),
+        )
+        for epoch, above in enumerate((30, 0, 1)):
+            store.client.log_metric(run.id, "epoch/val_cost", cost + above, step=epoch)
+        run.log_once({"val_cost": cost - 5, "val_cost_se": 0.5, "test_cost": math.nan, "val_acc": 0.9 + cost / 100})
+        run.end("FINISHED")
+    report_command.run(["latest", "--out", "out"])
+    assert "Ranked by val_cost, the lowest first." in capsys.readouterr().out
+    text = open_offline(browser, tmp_path / "out/report.html")
+    assert "a: cheap scored lowest in val_cost. It is clearly better than dear." in text and "-25.0000 (-26.0" in text
+    best, _ = csv.DictReader((tmp_path / "out/report.csv").read_text().splitlines())
+    assert (best["a"], best["val_cost"], best["peak_epoch"], best["ranked_by"]) == ("cheap", "-25.0", "2.0", "val_cost")
+    assert collect(store, sweep.record)[1][0].mean("val_effective_images") == pytest.approx(4 / (1 + 1 / 99))
+    runs_command.run(["latest", "--json"])
+    rows = json.loads(capsys.readouterr().out, parse_constant=pytest.fail)
+    assert [(row["val_cost"], row["test_cost"]) for row in rows] == [(-25, None)] * 2 + [(-5, None)] * 2
+    runs_link("", store)
+    view = json.loads(store.client.get_experiment(sweep.record.experiment_id).tags["mlflow.sharedViewState.tsr"])
+    assert (view["orderByKey"], view["orderByAsc"]) == ("metrics.`val_cost`", True)
+    assert {"metrics.`val_cost`", "metrics.`val_f1`"} <= set(view["selectedColumns"])
 
 
 def test_a_run_of_the_first_release_has_its_images_counted_from_its_files(swept, monkeypatch):

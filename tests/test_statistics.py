@@ -1,20 +1,26 @@
 import itertools
 import json
+import math
 from dataclasses import replace
 
 import numpy as np
 import pytest
+import torch
 from scipy import stats
-from verdicts import DESIGNS, Design
+from torchmetrics.functional.classification import multiclass_f1_score
+from verdicts import CLASS_DESIGNS, DESIGNS, ERROR, F1, LOSS, Design
 
+from tsr.analysis.bootstrap import standard_error
 from tsr.analysis.effects import RISK, effects
 from tsr.analysis.evaluation import Evaluation
 from tsr.analysis.groups import group_trials
-from tsr.analysis.scores import confusion_matrix, per_class
+from tsr.analysis.scores import confusion_matrix, macro_f1, per_class
 from tsr.analysis.tables import to_csv, to_markdown
-from tsr.figures.report import finding, notes, titled_rankings
+from tsr.cli.tables import print_sweep
+from tsr.figures.report import comparison_table, finding, group_table, notes, titled_rankings
 from tsr.inference.predictions import Predictions
-from tsr.tracking.record import RunRecord, Tag
+from tsr.monitor import Monitor
+from tsr.tracking.record import RunRecord, Tag, ranked, shared_monitor
 
 
 def simulate(random, grid, seeds, mean=lambda settings: 0.9, noise=lambda settings: 0.01):
@@ -38,6 +44,15 @@ def trial(swept, right, images=22, tags=None, params=None, counted=True):
     metrics = {"val_acc": right / images, "seconds": 5} | ({"val_images": images} if counted else {})
     name = " ".join(f"{key}={value}" for key, value in swept.items())
     return RunRecord(name, name, "FINISHED", 0, params or {}, metrics, {Tag.SWEPT: json.dumps(swept), **(tags or {})})
+
+
+def monitored(swept, monitor, score, error=0.01, accuracy=0.9):
+    """A finished trial with that monitor, on 1,000 images."""
+    mode = "max" if monitor.higher_is_better else "min"
+    tags = {Tag.MONITOR: monitor.name, Tag.MONITOR_MODE: mode, Tag.COMMAND: "tsr train"}
+    record = trial(swept, 1000 * accuracy, 1000, tags)
+    scores = {"val_f1": 0.8, monitor.name: score, f"{monitor.name}_se": error}
+    return replace(record, metrics=record.metrics | scores)
 
 
 def findings(trials):
@@ -211,6 +226,100 @@ def test_one_seed_gets_no_verdict_and_ranking_ignores_the_test_set():
     assert accuracies == sorted(accuracies, reverse=True) and groups[0].estimate("val_acc").low is None
 
 
+@pytest.mark.parametrize("monitor", [F1, LOSS, ERROR])
+def test_other_monitors_have_few_false_verdicts_and_find_a_large_difference(monitor):
+    ties = replace(CLASS_DESIGNS["few, 2 seeds that always tie"], monitor=monitor)
+    assert ties.false_rate(300) <= 0.05
+    assert replace(CLASS_DESIGNS["4,410 images, 3 seeds that always tie"], monitor=monitor).power(10) == 1
+
+
+@pytest.mark.parametrize("monitor", [F1, ERROR])
+def test_luck_on_a_class_of_one_image_is_no_clear_difference(monitor):
+    assert replace(CLASS_DESIGNS["lone, 2 seeds that always tie, a trade"], monitor=monitor).false_rate(60) <= 0.05
+
+
+def test_a_loss_without_mistakes_allows_for_one():
+    trials = [
+        monitored({"a": a, "seed": s}, LOSS, loss, 1e-5) for a, loss in (("x", 0.001), ("y", 0.01)) for s in (0, 1)
+    ]
+    assert [comparison.clear for comparison in comparisons(trials)] == [False]
+
+
+@pytest.mark.parametrize(
+    ("monitor", "good", "bad", "cell", "difference"),
+    [
+        (F1, 0.9, 0.7, ("val F1 %", "90.00 (8"), ("F1 difference, points", "+20.00 (+1")),
+        (LOSS, 0.25, 0.5, ("val_loss", "0.2500 (0.2"), ("val_loss difference", "-0.2500 (-0.")),
+        (
+            Monitor("val_cost", False),
+            -30,
+            20,
+            ("val_cost", "-30.0000 (-30.0"),
+            ("val_cost difference", "-50.0000 (-50.0"),
+        ),
+        (
+            Monitor("val_top_acc"),
+            95,
+            70,
+            ("val_top_acc", "95.0000 (94.9"),
+            ("val_top_acc difference", "+25.0000 (+24.9"),
+        ),
+    ],
+)
+def test_the_monitor_ranks_and_judges_against_accuracy(monitor, good, bad, cell, difference, capsys):
+    values = (("accurate", bad, 0.99), ("good", good, 0.6))
+    trials = [monitored({"a": a, "seed": s}, monitor, v, accuracy=acc) for a, v, acc in values for s in range(3)]
+    groups = group_trials(trials, {record.id: [math.nan, bad, good, bad] for record in trials})
+    (effect,), (first, _) = effects(groups), group_table(groups)
+    assert (first["a"], first["val acc %"], first["peak"]) == ("good", "60.00", "3")
+    assert first[cell[0]].startswith(cell[1])
+    (row,) = comparison_table(effect)
+    assert row["higher" if monitor.higher_is_better else "lower"] == "good" and row["verdict"] == "clear"
+    assert row[difference[0]].startswith(difference[1])
+    assert finding(effect).endswith("It is clearly better than accurate.")
+    print_sweep(trials[0], trials)
+    header, best, *_, verdict, _ = capsys.readouterr().out.splitlines()
+    assert monitor.name in header.split() and "a=good" in best and f"Ranked by {monitor.name}" in verdict
+
+
+def test_trials_with_different_monitors_are_ranked_by_accuracy_and_say_so(capsys):
+    trials = [monitored({"m": "loss"}, LOSS, 0.1, accuracy=0.6), monitored({"m": "f1"}, F1, 0.5, accuracy=0.7)]
+    assert [group.name for group in group_trials(trials, {})] == ["m=f1", "m=loss"]
+    print_sweep(trials[0], trials)
+    assert "Ranked by val_acc, since" in capsys.readouterr().out
+    unstarted = RunRecord("new", "new", "SCHEDULED", 0, {}, {}, {})
+    assert shared_monitor([trials[0], unstarted]) == LOSS and shared_monitor([trials[0], trial({}, 20)]) == Monitor()
+
+
+def test_a_score_that_is_no_number_comes_last_and_is_named():
+    scores = {"x": math.nan, "y": 7.0, "z": -3.0}
+    trials = [monitored({"a": a}, ERROR, score) for a, score in scores.items()]
+    assert [record.name for record in ranked(trials)] == ["a=z", "a=y", "a=x"]
+    assert list(effects(group_trials(trials, {}))[0].means) == ["z", "y"]
+    assert "not finite: a=x" in notes(trials)[0]
+
+
+def test_without_a_standard_error_there_is_no_verdict():
+    trials = [monitored({"a": a, "seed": s}, LOSS, v, math.nan) for a, v in (("x", 1), ("y", 9)) for s in range(3)]
+    assert "no standard error" in findings(trials)["a"]
+    assert group_trials(trials, {})[0].estimate("val_loss").low is None
+
+
+@pytest.mark.parametrize(("sizes", "most"), [([50, 50, 100, 300], 1.15), ([2, 3, 5, 10, 30, 50, 100, 300], 1.8)])
+def test_the_standard_error_is_at_least_the_spread_over_new_images(sizes, most):
+    random, labels = np.random.default_rng(0), np.repeat(np.arange(len(sizes)), sizes)
+    draws = np.where(random.random((150, 500)) < 0.8, labels, random.choice(labels, (150, 500)))
+    errors = [standard_error(lambda rows, d=d: macro_f1(labels[rows], d[rows]), labels) for d in draws]
+    assert 0.9 < np.sqrt(np.mean(np.square(errors))) / np.std([macro_f1(labels, d) for d in draws]) < most
+    assert math.isnan(standard_error(len, labels[:1]))
+
+
+def test_macro_f1_agrees_with_torchmetrics_on_classes_that_are_absent_or_only_predicted():
+    labels, predicted = np.array([0, 0, 0, 2, 2, 5]), np.array([0, 0, 2, 2, 6, 0])
+    expected = multiclass_f1_score(torch.tensor(predicted), torch.tensor(labels), 9)
+    assert macro_f1(labels, predicted) == pytest.approx(float(expected))
+
+
 def test_scores_of_a_worked_example():
     probabilities = np.array([[0.9, 0.1, 0], [0.4, 0.6, 0], [0.05, 0.95, 0], [0.2, 0.8, 0]])
     predictions = Predictions(probabilities, np.array([0, 0, 0, 1]), ("a", "b", "c"))
@@ -218,6 +327,8 @@ def test_scores_of_a_worked_example():
     scores = [(c.precision, c.recall, c.f1) for c in per_class(predictions)]
     assert scores == [(1, 1 / 3, 0.5), (1 / 3, 1, 0.5), (None, None, None)]
     evaluation = Evaluation(predictions, np.empty(0), None, [])
+    assert evaluation.macro_f1 == 0.5
+    assert replace(evaluation, unknown=np.array([True, False, False, False])).macro_f1 == 0.25
     assert evaluation.mistakes.tolist() == [2, 1]
     assert evaluation.calibration_error == pytest.approx((0.6 + 0.2 + 2 * 0.425) / 4)
     assert (evaluation.accuracy.low, evaluation.accuracy.high) == pytest.approx((0.15, 0.85), abs=0.001)

@@ -1,4 +1,4 @@
-"""What each swept setting did to validation accuracy, and whether that is more than noise.
+"""What each swept setting did to the monitor, and whether that is more than noise.
 
 Two values are compared in trials that agree in everything else, and were validated on the same images. The interval of
 their difference allows for the seeds, the splits and the sampling of those images. docs/reports.md gives the method,
@@ -14,8 +14,10 @@ from statistics import fmean
 from typing import NamedTuple
 
 from tsr.analysis.groups import Group, Trial, mean_score
-from tsr.analysis.intervals import Estimate, sampling_margins, student
+from tsr.analysis.intervals import Estimate, student
 from tsr.analysis.noise import Repeat, Spread, combined, smallest, spreads
+from tsr.analysis.sampling import Sample, limits
+from tsr.monitor import Monitor
 
 RISK = 0.04  # of any false verdict in a report. 5% is promised, and the intervals are approximate
 
@@ -33,9 +35,8 @@ class Pair(NamedTuple):
 
     better: str
     worse: str
-    accuracies: tuple[float, float]
+    samples: tuple[Sample, Sample]
     repeats: int
-    images: float
     spreads: dict[str, Spread]  # of the difference; empty with a single repeat
 
 
@@ -44,25 +45,27 @@ class Comparison:
     better: str
     worse: str
     repeats: int
-    difference: Estimate
+    difference: Estimate  # the better value's score − the worse one's
 
     @property
     def clear(self) -> bool | None:
-        """None with a single repeat."""
-        return None if self.difference.low is None else self.difference.low > 0
+        """None without an interval."""
+        low, high = self.difference.low, self.difference.high
+        return None if low is None or high is None else low > 0 or high < 0
 
 
 @dataclass(frozen=True)
 class Effect:
     setting: str
-    accuracies: dict[str, list[float]]  # by value, the best first if `same_images`
+    monitor: Monitor
+    scores: dict[str, list[float]]  # by value, the best first if `same_images`
     means: dict[str, float]
     comparisons: list[Comparison]
     same_images: bool  # whether all values were validated on the same images
 
     @property
     def best(self) -> str | None:
-        return next(iter(self.accuracies)) if self.same_images else None
+        return next(iter(self.scores)) if self.same_images else None
 
 
 Table = dict[str, dict[Cell, Trial]]  # by the value of one setting
@@ -75,30 +78,34 @@ def effects(groups: Sequence[Group]) -> list[Effect]:
             others = frozenset(item for item in group.settings.items() if item[0] != setting)
             for repeat, trial in group.validated.items():
                 tables[setting][value][Cell(others, repeat, trial.validation)] = trial
-    pairs = {setting: _pairs(table) for setting, table in tables.items() if len(table) > 1}
-    judged = sum(any(pair.spreads for pair in found) for found in pairs.values())
-    return [_effect(setting, tables[setting], found, RISK / max(judged, 1)) for setting, found in pairs.items()]
+    monitor = groups[0].monitor if groups else Monitor()
+    pairs = {setting: _pairs(table, monitor) for setting, table in tables.items() if len(table) > 1}
+    risk = RISK / max(sum(any(pair.spreads for pair in found) for found in pairs.values()), 1)
+    return [_effect(setting, tables[setting], found, monitor, risk) for setting, found in pairs.items()]
 
 
-def _effect(setting: str, table: Table, pairs: Sequence[Pair], risk: float) -> Effect:
-    accuracies = {value: list(map(_accuracy, cells.values())) for value, cells in table.items()}
+def _effect(setting: str, table: Table, pairs: Sequence[Pair], monitor: Monitor, risk: float) -> Effect:
+    scores = {value: [t.record.metrics[monitor.name] for t in cells.values()] for value, cells in table.items()}
     same_images = len({frozenset(cell.validation for cell in cells) for cells in table.values()}) == 1
-    means = {value: mean_score(cells.values(), "val_acc") for value, cells in table.items()}
+    means = {value: mean_score(cells.values(), monitor.name) for value, cells in table.items()}
     if same_images:
-        accuracies = dict(sorted(accuracies.items(), key=lambda item: -means[item[0]]))
-    place = {value: number for number, value in enumerate(accuracies)}
+        scores = dict(sorted(scores.items(), key=lambda item: -monitor.merit(means[item[0]])))
+    place = {value: number for number, value in enumerate(scores)}
     pairs = sorted(pairs, key=lambda pair: sorted((place[pair.better], place[pair.worse])))
     judge = _Judge([pair for pair in pairs if pair.spreads], risk)
     comparisons = [Comparison(pair.better, pair.worse, pair.repeats, judge.difference(pair)) for pair in pairs]
-    return Effect(setting, accuracies, means, comparisons, same_images)
+    return Effect(setting, monitor, scores, means, comparisons, same_images)
 
 
-def _pairs(table: Table) -> list[Pair]:
-    shared = ((a, b, [cell for cell in table[a] if cell in table[b]]) for a, b in combinations(table, 2))
-    return [_pair(a, b, {cell: (table[a][cell], table[b][cell]) for cell in cells}) for a, b, cells in shared if cells]
+def _pairs(table: Table, monitor: Monitor) -> list[Pair]:
+    shared = (
+        (a, b, {cell: (table[a][cell], table[b][cell]) for cell in table[a] if cell in table[b]})
+        for a, b in combinations(table, 2)
+    )
+    return [_pair(a, b, trials, monitor) for a, b, trials in shared if trials]
 
 
-def _pair(first: str, second: str, trials: Mapping[Cell, tuple[Trial, Trial]]) -> Pair:
+def _pair(first: str, second: str, trials: Mapping[Cell, tuple[Trial, Trial]], monitor: Monitor) -> Pair:
     distinct: dict[Hashable, Cell] = {}
     for cell, (a, b) in trials.items():
         distinct.setdefault((cell.others, a.outcome, b.outcome), cell)
@@ -106,20 +113,19 @@ def _pair(first: str, second: str, trials: Mapping[Cell, tuple[Trial, Trial]]) -
     for cell in distinct.values():
         by_repeat[cell.repeat].append(trials[cell])
     scores = {
-        repeat: [fmean(map(_accuracy, side)) for side in zip(*found, strict=True)]
+        repeat: [fmean(trial.record.metrics[monitor.name] for trial in side) for side in zip(*found, strict=True)]
         for repeat, found in by_repeat.items()
     }
-    high, low = map(fmean, zip(*scores.values(), strict=True))
-    if high < low:
-        first, second, high, low = second, first, low, high
     sizes = smallest(trial.sizes for both in trials.values() for trial in both)
     images = sizes.distinct(len({repeat.split for repeat in scores}))
+    better, worse = (
+        Sample(monitor.name, fmean(means), [trial.record for trial in side], sizes.scored, images)
+        for means, side in zip(zip(*scores.values(), strict=True), zip(*trials.values(), strict=True), strict=True)
+    )
+    if monitor.merit(better.mean) < monitor.merit(worse.mean):
+        first, second, better, worse = second, first, worse, better
     differences = {repeat: a - b for repeat, (a, b) in scores.items()}
-    return Pair(first, second, (high, low), len(scores), images, spreads(differences, sizes))
-
-
-def _accuracy(trial: Trial) -> float:
-    return trial.record.metrics["val_acc"]
+    return Pair(first, second, (better, worse), len(scores), spreads(differences, sizes))
 
 
 class _Judge:
@@ -135,17 +141,20 @@ class _Judge:
         self.pooled = {source: self._pooled_margin(found) for source, found in by_source.items()}
 
     def difference(self, pair: Pair) -> Estimate:
-        size = pair.accuracies[0] - pair.accuracies[1]
+        size = pair.samples[0].mean - pair.samples[1].mean
         if not pair.spreads:
+            return Estimate(size)
+        better, worse = (sample.margins(self.risk / self.pairs) for sample in pair.samples)
+        if better is None or worse is None:
             return Estimate(size)
         margins = {
             source: max(self.pooled[source] / spread.levels**0.5, self._own_margin(spread))
             for source, spread in pair.spreads.items()
         }
         # Newcombe's interval. It takes the two values' mistakes as unrelated, which is the worst that is likely.
-        better, worse = (sampling_margins(share, pair.images, self.risk / self.pairs) for share in pair.accuracies)
         below, above = (combined(margins, math.hypot(*both)) for both in zip(better, reversed(worse), strict=True))
-        return Estimate(size, max(size - below, -1), min(size + above, 1))
+        lowest, highest = limits(pair.samples[0].metric)
+        return Estimate(size, max(size - below, lowest - highest), min(size + above, highest - lowest))
 
     def _pooled_margin(self, found: Sequence[Spread]) -> float:
         """For a single repeat, if all values are equally noisy: Bonferroni's, over all pairs."""

@@ -8,7 +8,7 @@ from scipy import stats
 
 from tsr.analysis.intervals import Estimate, proportion
 from tsr.analysis.robustness import Robustness
-from tsr.analysis.scores import ClassScore, per_class
+from tsr.analysis.scores import ClassScore, macro_f1, per_class
 from tsr.inference.predictions import Predictions
 
 FORMAT = 1
@@ -33,6 +33,13 @@ class Evaluation:
     def accuracy(self) -> Estimate:
         right = self.predictions.correct if self.unknown is None else self.predictions.correct & ~self.unknown
         return proportion(int(right.sum()), len(self.predictions))
+
+    @property
+    def macro_f1(self) -> float:
+        predicted = self.predictions.predicted
+        return macro_f1(
+            self.predictions.labels, predicted if self.unknown is None else np.where(self.unknown, -1, predicted)
+        )
 
     @property
     def top5(self) -> float:
@@ -83,6 +90,7 @@ class Evaluation:
             "images": len(self.predictions),
             "accuracy": accuracy.value,
             "accuracy_interval": [accuracy.low, accuracy.high],
+            "macro_f1": self.macro_f1,
             "top5_accuracy": self.top5,
             "calibration_error": self.calibration_error,
             "size_recall_correlation": (found := self.size_correlation) and {"rho": found[0], "p": found[1]},

@@ -8,10 +8,12 @@ from statistics import fmean
 
 import numpy as np
 
-from tsr.analysis.intervals import RISK, Estimate, sampling_margins, student
+from tsr.analysis.intervals import RISK, Estimate, student
 from tsr.analysis.noise import Repeat, Sizes, combined, smallest, spreads
+from tsr.analysis.sampling import Sample, limits
 from tsr.analysis.validation import image_count, validation_sets
-from tsr.tracking.record import FINISHED, RunRecord, Tag, setting_text
+from tsr.monitor import Monitor
+from tsr.tracking.record import FINISHED, RunRecord, Tag, setting_text, shared_monitor
 
 CHANCE_KEY = re.compile(r"(.*[._])?seed|data\.fold")
 
@@ -32,7 +34,8 @@ class Trial:
 class Group:
     settings: dict[str, str]
     repeats: dict[Repeat, Trial]
-    curves: list[list[float]]  # validation accuracy by epoch, for each trial
+    curves: list[list[float]]  # the monitor by epoch, for each trial
+    monitor: Monitor
 
     @property
     def name(self) -> str:
@@ -44,18 +47,22 @@ class Group:
 
     @property
     def validated(self) -> dict[Repeat, Trial]:
-        return {repeat: trial for repeat, trial in self.repeats.items() if "val_acc" in trial.record.metrics}
+        return self._scored(self.monitor.name)
 
     @property
     def validation(self) -> frozenset[int]:
         return frozenset(trial.validation for trial in self.validated.values())
 
     def values(self, metric: str) -> list[float]:
-        return [trial.metrics[metric] for trial in self.trials if metric in trial.metrics]
+        return [trial.record.metrics[metric] for trial in self._scored(metric).values()]
+
+    def mean(self, metric: str) -> float | None:
+        return mean_score(scored.values(), metric) if (scored := self._scored(metric)) else None
 
     def estimate(self, metric: str) -> Estimate | None:
-        """The mean, with an interval if it was repeated. An accuracy's also allows for the sampling of its images."""
-        scored = {repeat: trial for repeat, trial in self.repeats.items() if metric in trial.record.metrics}
+        """The mean, with an interval if it was repeated. A score's also allows for the sampling of its images, so
+        without a standard error, only an accuracy has one."""
+        scored = self._scored(metric)
         if not scored:
             return None
         centre, sizes = mean_score(scored.values(), metric), smallest(trial.sizes for trial in scored.values())
@@ -64,14 +71,19 @@ class Group:
         margins = {source: student(s.levels - 1, RISK) * s.variance**0.5 for source, s in found.items()}
         if not margins:
             return Estimate(centre)
-        if not metric.endswith("_acc"):
-            return Estimate(centre, max(centre - combined(margins, 0), 0), centre + combined(margins, 0))
-        if metric == "val_acc":
+        records, split = [trial.record for trial in scored.values()], metric.partition("_")[0]
+        if metric == "seconds":
+            sampling: tuple[float, float] | None = (0, 0)
+        elif split == "val":
             images = sizes.distinct(len({repeat.split for repeat in scored}))
+            sampling = Sample(metric, centre, records, sizes.scored, images).margins(RISK)
         else:
-            images = image_count(self.trials, metric.removesuffix("_acc"))
-        below, above = (combined(margins, margin) for margin in sampling_margins(centre, images, RISK))
-        return Estimate(centre, max(centre - below, 0), min(centre + above, 1))
+            images = image_count(self.trials, split)
+            sampling = Sample(metric, centre, records, images, images).margins(RISK)
+        if sampling is None:
+            return Estimate(centre)
+        (below, above), (lowest, highest) = (combined(margins, margin) for margin in sampling), limits(metric)
+        return Estimate(centre, max(centre - below, lowest), min(centre + above, highest))
 
     @property
     def gap(self) -> float | None:
@@ -81,7 +93,8 @@ class Group:
 
     @property
     def peak_epoch(self) -> float | None:
-        return float(np.median([np.argmax(curve) + 1 for curve in self.curves])) if self.curves else None
+        merits = [np.nan_to_num(list(map(self.monitor.merit, curve)), nan=-np.inf) for curve in self.curves]
+        return float(np.median([np.argmax(merit) + 1 for merit in merits])) if merits else None
 
     @property
     def mean_curve(self) -> np.ndarray:
@@ -89,8 +102,11 @@ class Group:
         length = min(map(len, self.curves), default=0)
         return np.mean([curve[:length] for curve in self.curves], axis=0) if length else np.empty(0)
 
-    def epochs_to(self, accuracy: float) -> int | None:
-        return next((epoch for epoch, value in enumerate(self.mean_curve, 1) if value >= accuracy), None)
+    def epochs_to(self, goal: float) -> int | None:
+        return next((epoch for epoch, value in enumerate(self.mean_curve, 1) if value >= goal), None)
+
+    def _scored(self, metric: str) -> dict[Repeat, Trial]:
+        return {repeat: trial for repeat, trial in self.repeats.items() if trial.record.score(metric) is not None}
 
 
 def mean_score(trials: Iterable[Trial], metric: str) -> float:
@@ -101,8 +117,11 @@ def mean_score(trials: Iterable[Trial], metric: str) -> float:
     return fmean(map(fmean, by_set.values()))
 
 
-def group_trials(trials: Sequence[RunRecord], curves: Mapping[str, list[float]]) -> list[Group]:
+def group_trials(
+    trials: Sequence[RunRecord], curves: Mapping[str, list[float]], monitor: Monitor | None = None
+) -> list[Group]:
     """The groups of the finished trials, ranking by ranking. Those whose code was changed are left out."""
+    monitor = monitor or shared_monitor(trials)
     usable = [record for record in trials if record.status == FINISHED and Tag.CODE_CHANGED not in record.tags]
     members: dict[tuple[tuple[str, str], ...], list[tuple[dict[str, str], Trial]]] = defaultdict(list)
     for trial in _with_images(usable):
@@ -115,6 +134,7 @@ def group_trials(trials: Sequence[RunRecord], curves: Mapping[str, list[float]])
             dict(settings),
             {_repeat(chance, resplit): trial for chance, trial in found},
             [curves[trial.record.id] for _, trial in found if curves.get(trial.record.id)],
+            monitor,
         )
         for settings, found in members.items()
     ]
@@ -127,7 +147,7 @@ def rankings(groups: Sequence[Group]) -> list[list[Group]]:
     for group in groups:
         alike[group.validation].append(group)
     return [
-        sorted(alike[images], key=lambda group: -mean_score(group.validated.values(), "val_acc") if images else 0)
+        sorted(alike[images], key=lambda group: -group.monitor.merit(group.mean(group.monitor.name) or 0))
         for images in sorted(alike, key=lambda images: (-len(images), sorted(images)))
     ]
 

@@ -27,8 +27,8 @@ def confusion_matrix(predictions: Predictions) -> np.ndarray:
 
 
 def macro_f1(labels: np.ndarray, predicted: np.ndarray) -> float:
-    """The mean F1 of the classes that occur in either."""
-    occurrences = np.bincount(np.concatenate([labels, predicted]))
+    """The mean F1 of the classes that occur in either. A prediction of -1 names no class, and is a miss."""
+    occurrences = np.bincount(np.concatenate([labels, predicted[predicted >= 0]]))
     right = np.bincount(labels[labels == predicted], minlength=len(occurrences))
     return float(np.mean(2 * right[occurrences > 0] / occurrences[occurrences > 0]))
 

@@ -6,7 +6,7 @@ from tsr.cli.arguments import Parser
 from tsr.cli.tables import print_rows
 from tsr.errors import InputError, TsrError
 from tsr.files import write_files
-from tsr.tracking.record import SWEEP
+from tsr.tracking.record import SWEEP, ranking_note
 
 SHOWN = 20
 
@@ -38,6 +38,8 @@ def run(arguments: list[str]) -> int:
             print(title)
         print_rows(group_table(members)[:SHOWN])
         print()
+    if any(group.validation for group in groups):
+        print(ranking_note(trials))
     for sentence in [*notes(trials), *map(finding, found)]:
         print(sentence)
     print((out / "report.html").resolve())

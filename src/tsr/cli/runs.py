@@ -1,10 +1,24 @@
-"""List the training runs of the store, or of one sweep, the best validation score first."""
+"""List the training runs of the store, or of one sweep, the best by their trainer.monitor first."""
 
 import json
+import logging
 
 from tsr.cli.arguments import Parser
 from tsr.cli.tables import print_runs
-from tsr.tracking.record import SCORES, SWEEP, RunRecord, Tag, ranked
+from tsr.monitor import Monitor
+from tsr.tracking.record import (
+    F1_SCORES,
+    SCORES,
+    SWEEP,
+    RunRecord,
+    Tag,
+    held_out_scores,
+    ranked,
+    ranking_note,
+    shared_monitor,
+)
+
+log = logging.getLogger(__name__)
 
 
 def run(arguments: list[str]) -> int:
@@ -17,13 +31,16 @@ def run(arguments: list[str]) -> int:
     store = open_store()
     records = ranked(store.trials(store.find(options.sweep, SWEEP).record) if options.sweep else store.trainings())
     if options.json:
-        print(json.dumps([_describe(record) for record in records], ensure_ascii=False))
+        monitor = shared_monitor(records)
+        print(json.dumps([_describe(record, monitor) for record in records], ensure_ascii=False))
     else:
         print_runs(records, dated=not options.sweep)
+        if any(record.monitor != Monitor() for record in records):
+            log.info("%s", ranking_note(records))
     return 0
 
 
-def _describe(record: RunRecord) -> dict[str, object]:
+def _describe(record: RunRecord, ranked_by: Monitor) -> dict[str, object]:
     return {
         "run_id": record.id,
         "name": record.name,
@@ -31,7 +48,10 @@ def _describe(record: RunRecord) -> dict[str, object]:
         "cause": record.cause or None,
         "sweep": record.tags.get(Tag.PARENT),
         "started": record.started,
-        **{name: record.metrics.get(name) for name in SCORES},
-        "metrics": record.metrics,
+        **{name: record.score(name) for name in (*SCORES, *F1_SCORES, *held_out_scores(ranked_by))},
+        "monitor": record.monitor.name,
+        "monitor_mode": "max" if record.monitor.higher_is_better else "min",
+        "ranked_by": ranked_by.name,
+        "metrics": {name: record.score(name) for name in record.metrics},  # JSON has no NaN
         "params": record.params,
     }

@@ -6,7 +6,19 @@ from datetime import datetime
 
 from rich.cells import cell_len
 
-from tsr.tracking.record import DELETED, FINISHED, SCORES, RunRecord, Tag, comparable, ranked
+from tsr.tracking.record import (
+    DELETED,
+    FINISHED,
+    SCORES,
+    RunRecord,
+    Tag,
+    comparable,
+    ranked,
+    ranking_note,
+    score_text,
+    shared_monitor,
+    shown_scores,
+)
 from tsr.trust import resume_command
 
 
@@ -23,10 +35,13 @@ def print_rows(rows: Sequence[Mapping[str, object]]) -> None:
 
 
 def print_runs(records: Sequence[RunRecord], dated: bool = False) -> None:
-    rows = [["run", "status", *SCORES, "epochs", "seconds", *(["started", "sweep"] if dated else []), "name"]]
+    wanted = shown_scores(shared_monitor(records))
+    scores = [name for name in wanted if name in SCORES or any(name in record.metrics for record in records)]
+    rows = [["run", "status", *scores, "epochs", "seconds", *(["started", "sweep"] if dated else []), "name"]]
     for record in records:
-        numbers = [(name, ".4f") for name in SCORES] + [("epochs", ".0f"), ("seconds", ".1f")]
-        cells = [format(record.metrics[name], style) if name in record.metrics else "-" for name, style in numbers]
+        metrics, numbers = record.metrics, [("epochs", ".0f"), ("seconds", ".1f")]
+        cells = [score_text(metrics[name]) if name in metrics else "-" for name in scores]
+        cells += [format(metrics[name], style) if name in metrics else "-" for name, style in numbers]
         if dated:
             cells += [f"{datetime.fromtimestamp(record.started):%Y-%m-%d %H:%M}", record.tags.get(Tag.PARENT, "-")[:8]]
         synthetic = dated and Tag.SYNTHETIC in record.tags and "synthetic" not in record.name
@@ -48,6 +63,6 @@ def print_sweep(sweep: RunRecord, trials: list[RunRecord]) -> int:
         print(f"\n{sweep.cause}. To try them again: {resume_command(sweep.short_id)}")
     if not comparable(trials):
         print(f"\nThe trials were validated on different images, so none is the best. See: tsr report {sweep.short_id}")
-    elif best.status == FINISHED and "val_acc" in best.metrics:
-        print(f"\nThe best by validation is {best.short_id}:\n{best.tags[Tag.COMMAND]}")
+    elif best.status == FINISHED and best.score(shared_monitor(trials).name) is not None:
+        print(f"\n{ranking_note(trials)} The best by validation is {best.short_id}:\n{best.tags[Tag.COMMAND]}")
     return 0 if sweep.status == FINISHED else 1

@@ -53,6 +53,7 @@ def headline(evaluation: Evaluation) -> dict[str, str]:
     return {
         "images": f"{len(evaluation.predictions):,}",
         "accuracy %": evaluation.accuracy.percent(),
+        "macro-F1 %": f"{100 * evaluation.macro_f1:.2f}",
         "top-5 %": f"{100 * evaluation.top5:.2f}",
         "calibration error %": f"{100 * evaluation.calibration_error:.2f}",
     }

@@ -42,7 +42,7 @@ from tsr.tracking.run import Run
 from tsr.training.hardware import set_up_process
 
 log = logging.getLogger(__name__)
-METRICS = ("accuracy", "top5_accuracy", "calibration_error")
+METRICS = ("accuracy", "macro_f1", "top5_accuracy", "calibration_error")
 SPLIT_KEYS = ("data.val_share", "data.fold", "data.folds", "data.split_seed", "data.seen_by")
 
 

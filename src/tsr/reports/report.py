@@ -5,28 +5,31 @@ from dataclasses import replace
 
 from tsr.analysis.effects import Effect
 from tsr.analysis.groups import Group, group_trials
+from tsr.analysis.sampling import EFFECTIVE_IMAGES, effective_images
 from tsr.analysis.tables import to_csv
 from tsr.figures.report import group_numbers, report_page, trial_numbers
 from tsr.tracking.artifacts import CLASS_COUNTS
-from tsr.tracking.record import FINISHED, RunRecord, Tag
+from tsr.tracking.record import FINISHED, RunRecord, Tag, shared_monitor
 from tsr.tracking.run import Run
 from tsr.tracking.store import Store
 
-COUNTED_IN = {"train_images": CLASS_COUNTS, "val_images": "val/per_class.csv", "test_images": "test/per_class.csv"}
+COUNTED_IN = {"train": CLASS_COUNTS, "val": "val/per_class.csv", "test": "test/per_class.csv"}
 
 
 def collect(store: Store, sweep: RunRecord) -> tuple[list[RunRecord], list[Group]]:
     trials = store.trials(sweep)
+    monitor = shared_monitor(trials)
     finished = [Run(store.client, trial) for trial in trials if trial.status == FINISHED]
-    curves = {run.id: list(run.curve("epoch/val_acc").values()) for run in finished}
+    curves = {run.id: list(run.curve(f"epoch/{monitor.name}").values()) for run in finished}
+    effective = any(f"{run.record.monitor.name}_se" in run.record.metrics for run in finished)
     counts: dict[str, dict[str, float]] = {}
     counted = {}
     for run in finished:
         data = run.record.tags.get(Tag.DATA, run.id)
         if data not in counts:
-            counts[data] = _image_counts(run)
+            counts[data] = _image_counts(run, effective)
         counted[run.id] = replace(run.record, metrics=counts[data] | run.record.metrics)
-    return trials, group_trials(list(counted.values()), curves)
+    return trials, group_trials(list(counted.values()), curves, monitor)
 
 
 def report_files(
@@ -37,10 +40,11 @@ def report_files(
     return {**page.files("report.html"), "report.md": page.markdown(), **tables}
 
 
-def _image_counts(run: Run) -> dict[str, float]:
-    """Those that are not among the run's metrics. A run of 0.1.0 has none there."""
-    return {
-        metric: sum(int(row["images"]) for row in csv.DictReader(run.read(file).decode().splitlines(True)))
-        for metric, file in COUNTED_IN.items()
-        if metric not in run.record.metrics and run.has(file)
-    }
+def _image_counts(run: Run, effective: bool) -> dict[str, float]:
+    """Those that are not among the run's metrics: the effective ones if asked for, and for a run of 0.1.0, all."""
+    counts: dict[str, float] = {}
+    for split, file in COUNTED_IN.items():
+        if (effective or f"{split}_images" not in run.record.metrics) and run.has(file):
+            sizes = [int(row["images"]) for row in csv.DictReader(run.read(file).decode().splitlines(True))]
+            counts |= {f"{split}_images": sum(sizes), f"{split}_{EFFECTIVE_IMAGES}": effective_images(sizes)}
+    return counts

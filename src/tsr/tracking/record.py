@@ -40,6 +40,7 @@ TRAINING, SWEEP = "training", "sweep"
 SCHEDULED, RUNNING, FINISHED, FAILED, KILLED, PRUNED = "SCHEDULED", "RUNNING", "FINISHED", "FAILED", "KILLED", "PRUNED"
 DELETED = "DELETED"
 SCORES = ("train_acc", "val_acc", "test_acc")
+F1_SCORES = ("train_f1", "val_f1", "test_f1")
 
 
 @dataclass(frozen=True)
@@ -99,15 +100,42 @@ def setting_text(value: Any, digits: int = 6) -> str:
     return value if isinstance(value, str) else json.dumps(value, separators=(",", ":"), ensure_ascii=False)
 
 
+def score_text(value: float, sign: str = "") -> str:
+    """Four decimals, unless they would hide a small number or drag out a large one."""
+    return f"{value:{sign}.4f}" if value == 0 or 1e-3 <= abs(value) < 1e5 else f"{value:{sign}.3e}"
+
+
+def is_share(metric: str) -> bool:
+    """Whether it is known to lie between 0 and 1. A user's metric may have any range, whatever its name."""
+    return metric in SCORES or metric in F1_SCORES
+
+
+def held_out_scores(monitor: Monitor) -> tuple[str, str]:
+    """The monitor's names on the validation set and on the test set."""
+    return monitor.name, f"test_{monitor.name.removeprefix('val_')}"
+
+
+def shown_scores(monitor: Monitor) -> list[str]:
+    """The columns of a table of runs."""
+    return list(dict.fromkeys([*SCORES, *F1_SCORES[1:], *held_out_scores(monitor)]))
+
+
 def comparable(records: list[RunRecord]) -> bool:
     """Whether those that say so were all validated on the same images."""
     return len({record.tags[Tag.VALIDATION] for record in records if Tag.VALIDATION in record.tags}) < 2
 
 
 def shared_monitor(records: Iterable[RunRecord]) -> Monitor:
-    """Theirs if they all agree, else the default. A run that has neither a monitor nor a score has no say."""
-    monitors = {record.monitor for record in records if Tag.MONITOR in record.tags or Monitor().name in record.metrics}
+    """Theirs if they all agree, else the default."""
+    monitors = _monitors(records)
     return monitors.pop() if len(monitors) == 1 else Monitor()
+
+
+def ranking_note(records: list[RunRecord]) -> str:
+    monitor = shared_monitor(records)
+    order = "" if monitor.higher_is_better else ", the lowest first"
+    reason = ", since the runs do not all have the same trainer.monitor" if len(_monitors(records)) > 1 else ""
+    return f"Ranked by {monitor.name}{order}{reason}."
 
 
 def ranked(records: list[RunRecord], monitor: Monitor | None = None) -> list[RunRecord]:
@@ -120,3 +148,8 @@ def ranked(records: list[RunRecord], monitor: Monitor | None = None) -> list[Run
         return record.status != FINISHED, Tag.CODE_CHANGED in record.tags, *scores, record.started
 
     return sorted(records, key=rank)
+
+
+def _monitors(records: Iterable[RunRecord]) -> set[Monitor]:
+    """A run that has neither a monitor nor a score has no say."""
+    return {record.monitor for record in records if Tag.MONITOR in record.tags or Monitor().name in record.metrics}

@@ -17,7 +17,7 @@ import psutil
 from tsr.errors import InputError, TsrError
 from tsr.interrupts import on_interrupt
 from tsr.tracking.client import DeniedError, store_call, without_passwords
-from tsr.tracking.record import SCORES, SWEEP, Tag
+from tsr.tracking.record import SWEEP, Tag, shared_monitor, shown_scores
 from tsr.tracking.store import Store
 
 HOST = "127.0.0.1"
@@ -29,14 +29,20 @@ SHOWN_PARAMS = ("model", "preprocessing", "optimizer", "seed")
 def runs_link(server: str, store: Store) -> str:
     """The address of the runs table, which by itself would show no scores and no trials.
 
-    So this saves a view, with the scores and the newest sweep's settings as columns, and the best runs first.
+    So this saves a view, with the scores and the newest sweep's settings as columns, and the best runs first:
+    by the monitor of the newest run, or of its sweep.
     """
     sweeps = store.search(f"tags.`{Tag.KIND}` = '{SWEEP}'", limit=1)
-    trials = store.search(f"tags.`{Tag.PARENT}` = '{sweeps[0].id}'", limit=1) if sweeps else []
-    params = [*(trials[0].swept if trials else ()), *SHOWN_PARAMS]
-    columns = ["attributes.`Duration`", *(f"metrics.`{name}`" for name in SCORES), *(f"params.`{p}`" for p in params)]
-    view = {"selectedColumns": list(dict.fromkeys(columns)), "orderByKey": "metrics.`val_acc`", "orderByAsc": False}
+    trials = store.search(f"tags.`{Tag.PARENT}` = '{sweeps[0].id}'") if sweeps else []
     newest = store.search("", limit=1)
+    monitor = shared_monitor(trials if newest and newest[0].id in {run.id for run in sweeps + trials} else newest)
+    params = [*(trials[0].swept if trials else ()), *SHOWN_PARAMS]
+    columns = [*(f"metrics.`{name}`" for name in shown_scores(monitor)), *(f"params.`{name}`" for name in params)]
+    view = {
+        "selectedColumns": ["attributes.`Duration`", *dict.fromkeys(columns)],
+        "orderByKey": f"metrics.`{monitor.name}`",
+        "orderByAsc": not monitor.higher_is_better,
+    }
     experiment = newest[0].experiment_id if newest else store.experiment_id()
     query = {"workflowType": "machine_learning"}
     if store.writable:

@@ -1,0 +1,49 @@
+"""How a metric is named and written: a share in percent, and anything else as a plain number."""
+
+from typing import NamedTuple
+
+from tsr.analysis.intervals import Estimate
+from tsr.tracking.record import is_share, score_text
+
+WORDS = {"val_acc": "validation accuracy", "val_f1": "validation macro-F1", "val_loss": "validation loss"}
+SHORT = {"acc": "", "f1": " F1"}
+
+
+class Scale(NamedTuple):
+    metric: str
+
+    @property
+    def words(self) -> str:
+        return WORDS.get(self.metric, self.metric)
+
+    @property
+    def title(self) -> str:
+        """To begin a sentence. The name of a user's metric stays as it is."""
+        return self.words[0].upper() + self.words[1:] if self.metric in WORDS else self.words
+
+    @property
+    def factor(self) -> int:
+        return 100 if is_share(self.metric) else 1
+
+    @property
+    def axis(self) -> str:
+        return self.words + ", %" * is_share(self.metric)
+
+    @property
+    def column(self) -> str:
+        split, _, name = self.metric.partition("_")
+        return f"{split}{SHORT[name]} %" if is_share(self.metric) else self.metric
+
+    @property
+    def difference_column(self) -> str:
+        if is_share(self.metric):
+            return f"{SHORT[self.metric.partition('_')[2]]} difference, points".strip()
+        return f"{self.metric} difference"
+
+    def text(self, estimate: Estimate, sign: str = "") -> str:
+        if is_share(self.metric):
+            return estimate.percent(sign)
+        if estimate.low is None or estimate.high is None:
+            return score_text(estimate.value, sign)
+        value, low, high = (score_text(number, sign) for number in (estimate.value, estimate.low, estimate.high))
+        return f"{value} ({low} to {high})"
