@@ -11,6 +11,9 @@ def run(arguments: list[str]) -> int:
     parser = Parser("explore", __doc__, config_dir=True)
     parser.add_argument("overrides", nargs="*", metavar="OVERRIDE", help="as for tsr train")
     parser.add_argument("--config-name", "-cn", metavar="NAME", help="as for tsr train")
+    parser.add_argument(
+        "--config-path", "-cp", dest="config_dir", type=Path, action="append", metavar="DIR", help="as --config-dir"
+    )
     parser.add_argument("--out", type=Path, default=Path("reports/data"), metavar="DIR", help="by default, %(default)s")
     options = parser.read(arguments)
     composer = Composer(options.config_dir, options.config_name)

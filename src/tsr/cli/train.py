@@ -6,20 +6,14 @@ tsr train -m preprocessing=rgb,clahe4 seed=0,1,2
 tsr train -m hydra/sweeper=optuna 'optimizer.lr=tag(log,interval(1e-4,1e-2))'
 """
 
-import os
-import re
 from argparse import Namespace
-from typing import Any
-
-from omegaconf import OmegaConf
+from pathlib import Path
 
 from tsr.cli.arguments import Parser
 from tsr.cli.tables import print_runs, print_sweep
-from tsr.config.compose import ALL_GROUPS, Composer, finish, resolved
-from tsr.config.overrides import key_of, normalise
-from tsr.config.plain import literal
+from tsr.config.compose import Composer
+from tsr.config.display import complete, config_text, help_text, show_info
 from tsr.config.plan import make_plan
-from tsr.errors import InputError
 from tsr.tracking.record import Tag
 
 INFO = ("all", "config", "defaults", "defaults-tree", "plugins", "searchpath")
@@ -29,6 +23,9 @@ def run(arguments: list[str]) -> int:
     parser = Parser("train", __doc__, config_dir=True, add_help=False)
     parser.add_argument("overrides", nargs="*", metavar="OVERRIDE", help="group=option or key=value")
     parser.add_argument("--config-name", "-cn", metavar="NAME", help="the primary config, in a --config-dir")
+    parser.add_argument(
+        "--config-path", "-cp", dest="config_dir", type=Path, action="append", metavar="DIR", help="as --config-dir"
+    )
     parser.add_argument("--multirun", "-m", action="store_true", help="run a sweep")
     parser.add_argument("--cfg", "-c", choices=("job", "hydra", "all"), help="print the config and stop")
     parser.add_argument("--resolve", action="store_true", help="with --cfg: resolve interpolations")
@@ -39,17 +36,13 @@ def run(arguments: list[str]) -> int:
     options = parser.read(arguments)
     composer = Composer(options.config_dir, options.config_name)
     if options.help:
-        groups = "\n".join(f"  {group}: {', '.join(composer.options(group))}" for group in ALL_GROUPS)
-        print(parser.format_help(), "groups (group=option):", groups, "\nconfig (key=value):", sep="\n")
-        print(_show(composer, options), end="")
+        print(parser.format_help(), help_text(composer, options.overrides), sep="\n", end="")
     elif options.cfg:
-        print(_show(composer, options), end="")
+        print(config_text(composer, options.overrides, options.cfg, options.resolve, options.package), end="")
     elif options.info:
-        lines = [normalise(line) for line in options.overrides]
-        composer.tree(lines)
-        composer.hydra.show_info(options.info, "config", lines)
+        show_info(composer, options.overrides, options.info)
     elif options.shell_completion:
-        _complete(composer, options.overrides)
+        complete(composer, options.overrides)
     else:
         return _train(composer, options)
     return 0
@@ -77,25 +70,3 @@ def _train(composer: Composer, options: Namespace) -> int:
     (trial,) = plan.with_configs(preflight(configs)).trials
     print_runs([train_new(open_store(create=True), trial.config, {Tag.COMMAND: trial.command()})])
     return 0
-
-
-def _show(composer: Composer, options: Namespace) -> str:
-    tree = composer.tree([normalise(line) for line in options.overrides])
-    finish(tree)
-    values: Any = literal(resolved(tree)) if options.resolve else OmegaConf.to_container(tree)
-    hydra = {"hydra": {name: values["hydra"][name] for name in ("sweeper", "launcher")}}
-    job = {key: value for key, value in values.items() if key not in ("choices", "hydra")}
-    shown = OmegaConf.create({"hydra": hydra, "all": job | hydra}.get(options.cfg, job))
-    if options.package and (shown := OmegaConf.select(shown, options.package)) is None:
-        raise InputError(f"the config has no value under '{options.package}'.")
-    return OmegaConf.to_yaml(shown) if OmegaConf.is_config(shown) else f"{shown}\n"
-
-
-def _complete(composer: Composer, overrides: list[str]) -> None:
-    if [key_of(line) for line in overrides] not in (["install"], ["uninstall"], ["query"]):
-        raise InputError("--shell-completion takes install=SHELL or uninstall=SHELL, for bash, zsh or fish.")
-    os.environ["COMP_LINE"] = re.sub(r"^(\s*\S+)\s+train\b", r"\1", os.environ.get("COMP_LINE", ""))
-    try:
-        composer.hydra.shell_completion("config", overrides)
-    except ValueError as error:
-        raise InputError(str(error)) from error

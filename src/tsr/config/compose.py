@@ -5,157 +5,244 @@ single values are applied to copies.
 """
 
 import copy
+import logging
 import re
-import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from importlib.resources import files
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import yaml
-from hydra._internal.config_search_path_impl import ConfigSearchPathImpl
-from hydra._internal.hydra import Hydra
-from hydra.core.config_store import ConfigStore
-from hydra.core.global_hydra import GlobalHydra
-from hydra.core.plugins import Plugins
-from hydra.errors import HydraException
+from hydra.core.object_type import ObjectType
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
-from omegaconf.errors import OmegaConfBaseException
 
-from tsr.config.overrides import apply, key_of, normalise, parse
-from tsr.config.plain import literal
+from tsr.config.loader import JOB_NAME, SLURM, Loader
+from tsr.config.overrides import apply, key_of, last_of_each, normalise, parse, sets_dict, value_of
+from tsr.config.plain import MISSING, literal
+from tsr.config.primary import RUN_DATA_KEYS
+from tsr.config.references import is_own
+from tsr.config.resolve import MissingValueError, config_errors, finish, own_resolvers, resolved
 from tsr.config.schema import GROUPS, RunConfig
-from tsr.errors import InputError, one_line, suggest
+from tsr.config.sources import DEFAULTS, PRIMARY, UNUSED_GROUP, is_saved, refuse_saved
+from tsr.config.unused import Review, note, refuse_hydra_keys, unused_hydra_keys
+from tsr.errors import InputError, suggest
 from tsr.extras import require_extra
 from tsr.trust import targets_in, trust, trust_typed
 
-SLURM = "submitit_slurm"
+log = logging.getLogger(__name__)
 RUNNERS = {"hydra/sweeper": ["grid", "optuna"], "hydra/launcher": ["local", SLURM]}
 ALL_GROUPS = (*GROUPS, "experiment", *RUNNERS)
-# The keys of `data` that belong to the run, and so outlast a change of source.
-RUN_DATA_KEYS = ("size", "batch_size", "val_share", "fold", "folds", "split_seed", "seen_by")
 
 
 class Composer:
-    """tsr's own configs, and ahead of them those in `folders`, whose code is then trusted."""
+    """tsr's own configs, and ahead of them those in `folders`, whose code is then trusted.
+
+    The primary config is `config_name`, or else a folder's config.yaml. What it leaves out comes from tsr's.
+    """
 
     def __init__(self, folders: Sequence[Path] = (), config_name: str | None = None) -> None:
-        self.config_name = config_name
         self.folders = [folder.expanduser().resolve() for folder in folders]
         trust(self.folders)
-        search_path = ConfigSearchPathImpl()
-        for folder in self.folders:
-            search_path.append("command-line", f"file://{folder}")
-        search_path.append("main", "pkg://tsr.conf")
-        search_path.append("hydra", "pkg://hydra.conf")
-        search_path.append("schema", "structured://")
-        with _config_errors():
-            for folder in [Path(str(files("tsr.experiments"))), *(folder / "experiments" for folder in self.folders)]:
-                for path in folder.glob("*.yaml"):
-                    ConfigStore.instance().store(path.stem, OmegaConf.load(path), "experiment", package="_global_")
-        Plugins.instance()  # registers the config sources
-        _register_slurm()
-        GlobalHydra.instance().clear()
-        self.hydra = Hydra.create_main_hydra2("tsr", search_path)
+        self.config_name = config_name and config_name.removesuffix(".yaml")
+        self.primary = self.config_name or PRIMARY
+        self.loader = Loader(self.folders)
         self._composed: dict[tuple[str, ...], DictConfig] = {}
+        self._is_group = dict.fromkeys(((group, primary) for group in ALL_GROUPS for primary in (True, False)), True)
+        self._has_noted = False
+        if self.config_name:
+            self._require_primary(self.config_name)
 
-    def options(self, group: str) -> list[str]:
-        return RUNNERS.get(group) or self.hydra.config_loader.get_group_options(group)
+    def groups(self) -> list[str]:
+        """tsr's, and then the user's own."""
+        with self.loader.active():
+            found = self.loader.files(self.primary).get_group_options("", ObjectType.GROUP)
+        own = [name for name in found if name not in (*ALL_GROUPS, "hydra", "experiments") and name[0] != "."]
+        return [*ALL_GROUPS, *filter(self.options, own)]
 
-    def config(self, lines: Sequence[str], base: RunConfig | None = None) -> RunConfig:
-        """The defaults with these overrides, or a saved config with them."""
-        config = finish(self.tree([normalise(line) for line in lines], base))
+    def options(self, group: str, primary: str | None = None) -> list[str]:
+        with self.loader.active():
+            return RUNNERS.get(group) or self.loader.files(primary or self.primary).get_group_options(group)
+
+    def chooses_option(self, line: str, with_primary: bool = True) -> bool:
+        """Whether an override is of a group. As in Hydra, `optimizer={lr:0.1}` is of values."""
+        group = key_of(line).partition("@")[0]
+        if (group, with_primary) not in self._is_group and "." not in group:
+            with self.loader.active():
+                files = self.loader.files(self.primary if with_primary else DEFAULTS)
+                self._is_group[group, with_primary] = files.group_exists(group) and not UNUSED_GROUP.match(group)
+        return self._is_group.get((group, with_primary), False) and not sets_dict(line)
+
+    def config(self, lines: Sequence[str], base: RunConfig | None = None, with_primary: bool = True) -> RunConfig:
+        """The defaults with these overrides, or a saved config with them. No primary config alters a saved one."""
+        lines = [normalise(line) for line in lines]
+        tree = self.tree(lines, base, with_primary)
+        self.review(lines, tree)
+        config = finish(tree)
         typed = set(re.findall(r"[\w.]+", " ".join(lines)))
         trust_typed(target for target in targets_in(config.model_dump()) if not base or target in typed)
         return config
 
-    def tree(self, lines: Sequence[str], base: RunConfig | None = None) -> DictConfig:
-        """The unresolved config, with `hydra.sweeper` and `hydra.launcher` in it."""
-        groups = tuple(line for line in lines if key_of(line) in ALL_GROUPS)
-        if groups not in self._composed:
-            self._composed[groups] = self._compose(groups)
-        tree = copy.deepcopy(self._composed[groups])
-        values, chosen = [line for line in lines if line not in groups], [key_of(line) for line in groups]
+    def option(self, group: str, name: str, lines: Sequence[str]) -> RunConfig:
+        """tsr's defaults with one option, which may refer to the own keys of the config that `lines` give."""
+        values: Any = OmegaConf.to_container(self.tree([normalise(line) for line in lines]))
+        tree = self.tree([f"{group}={name}"], with_primary=False)
+        tree.merge_with({key: value for key, value in values.items() if is_own(str(key))})
+        config = finish(tree)
+        trust_typed(targets_in(getattr(config, group)))
+        return config
+
+    def tree(self, lines: Sequence[str], base: RunConfig | None = None, with_primary: bool = True) -> DictConfig:
+        """The unresolved config, with the user's own keys, and what tsr keeps of `hydra`."""
+        with_primary = with_primary and not base
+        groups, values = self.split(lines, with_primary)
         if base:
-            tree = _replace_sections(base, tree, chosen)
-        typed = [line for line in values if key_of(line) == "init_from"]
-        apply(tree, typed)
-        if typed or not base:
-            _start_from(tree, base, chosen)
-        apply(tree, [line for line in values if key_of(line) != "init_from"])
+            tree = self._from_saved(base, groups)
+        else:
+            tree = copy.deepcopy(self._compose(groups, with_primary))
+            for group in (group for group, name in tree.hydra.runtime.choices.items_ex(False) if name == MISSING):
+                known = ", ".join(self.options(group.partition("@")[0]))
+                raise MissingValueError(
+                    f"'{group}' is ???, so it needs an option. Add {group}=OPTION, one of: {known}."
+                )
+        tree.hydra.job.override_dirname = literal(",".join(sorted(line for line in lines if not is_runner(line))))
+        first = [line for line in values if key_of(line) == "init_from" or is_own(key_of(line))]
+        apply(tree, first)
+        if "init_from" in map(key_of, first) or not base:
+            _start_from(tree, base, [key_of(line) for line in groups])
+        apply(tree, [line for line in values if line not in first])
         return tree
 
-    def _compose(self, groups: tuple[str, ...]) -> DictConfig:
-        for line in groups:
-            group, option = key_of(line), line.partition("=")[2].strip("'\"")
-            if parse(line).is_sweep_override():
-                raise InputError(f"'{line}' gives several values. To sweep over them, use tsr train -m.")
-            if not line.startswith("~") and option not in (known := self.options(group)):
-                raise InputError(f"unknown option '{line}'. {suggest(option, known, prefix=f'{group}=')}")
-        with _config_errors(), warnings.catch_warnings(action="ignore"):
-            composed = self.hydra.compose_config(self.config_name or "config", list(groups), RunMode.RUN)
-        values: Any = OmegaConf.to_container(composed)
-        hydra = values.pop("hydra")
-        chosen = hydra["runtime"]["choices"]
-        if "experiment" in values:
-            raise InputError(f"experiment/{chosen['experiment']}.yaml must begin with the line '# @package _global_'.")
-        for group, known in RUNNERS.items():
-            if chosen[group] not in known:
-                raise InputError(f"tsr cannot run {group}={chosen[group]}. {suggest(chosen[group], known)}")
-        if chosen["hydra/launcher"] == SLURM:
-            require_slurm()
-        values["choices"] = {group: chosen.get(group) for group in (*GROUPS, "experiment")}
-        values["hydra"] = {name: hydra[name] for name in ("sweeper", "launcher")}
-        values["hydra"]["choices"] = {name: chosen[f"hydra/{name}"] for name in ("sweeper", "launcher")}
-        return OmegaConf.create(values)
+    def runners(self, lines: Sequence[str]) -> dict[str, Any]:
+        """The sweeper and the launcher. A sweep may yet fill a `???` or choose a group, so those are not judged."""
+        groups, values = self.split(lines, with_primary=True)
+        tree = copy.deepcopy(self._compose(groups, with_primary=True))
+        own = [f"++{line.lstrip('+')}" for line in values if is_own(key_of(line)) and not line.startswith("~")]
+        apply(tree, [*own, *filter(is_runner, values)])
+        return {key: resolved(tree, f"hydra.{key}") for key in ("sweeper", "launcher", "choices", "multirun")}
+
+    def review(self, lines: Sequence[str], trees: DictConfig | Review) -> None:
+        """Refuse an override that would have no effect. Note such keys of YAML files, once."""
+        review = trees if isinstance(trees, Review) else Review()
+        if isinstance(trees, DictConfig):
+            review.add(trees)
+        unused = review.unused(lines)
+        if unused and not self._has_noted:
+            note(unused)
+            self._has_noted = True
+
+    def _require_primary(self, name: str) -> None:
+        paths = [folder / f"{name}.yaml" for folder in self.folders]
+        for path in [path for path in paths if path.is_file()][:1]:
+            refuse_saved(path)
+        with self.loader.active():
+            if self.loader.repository.config_exists(name):
+                return
+            known = self.loader.repository.get_group_options("")
+        refuse_saved(Path(f"{name}.yaml"))
+        hint = suggest(name, known) if self.folders else "Name its folder with --config-dir."
+        raise InputError(f"--config-name is {name}, but no --config-dir holds {name}.yaml. {hint}")
+
+    def split(self, lines: Sequence[str], with_primary: bool) -> tuple[list[str], list[str]]:
+        """The overrides of groups, in the form that Hydra takes, and those of values."""
+        groups = [line for line in lines if self.chooses_option(line, with_primary)]
+        values = [line for line in lines if line not in groups]
+        for line in values:
+            refuse_hydra_keys(line)
+        return [
+            re.sub(r"(?i)=null$", "=[]", line) for line in last_of_each(groups, lambda line: line[0] != "+")
+        ], values
+
+    def _compose(self, groups: Sequence[str], with_primary: bool) -> DictConfig:
+        primary = self.primary if with_primary else DEFAULTS
+        if (primary, *groups) not in self._composed:
+            if primary == PRIMARY and not any(key[0] == PRIMARY for key in self._composed):
+                self._note_saved()
+            for line in groups:
+                self._require_options(line, primary)
+            with self.loader.active():  # a multirun lets a group stay `???`
+                composed = self.loader.load_configuration(primary, list(groups), RunMode.MULTIRUN)
+            self._composed[(primary, *groups)] = _as_tree(composed)
+        return self._composed[(primary, *groups)]
+
+    def _note_saved(self) -> None:
+        for path in filter(is_saved, (folder / f"{PRIMARY}.yaml" for folder in self.folders)):
+            log.info("passing over %s, a saved config. To train that, use tsr reproduce.", path)
+
+    def _require_options(self, line: str, primary: str) -> None:
+        if parse(line).is_sweep_override():
+            raise InputError(f"'{line}' gives several values. To sweep over them, use tsr train -m.")
+        group, value = key_of(line).partition("@")[0], [] if line.startswith("~") else value_of(line)
+        for option in map(str, value if isinstance(value, list) else [value]):
+            with self.loader.active():
+                exists = self.loader.files(primary).config_exists(f"{group}/{option}") or "${" in option
+            if not (option in RUNNERS[group] if group in RUNNERS else exists):
+                known = self.options(group, primary)
+                raise InputError(f"unknown option '{group}={option}'. {suggest(option, known, prefix=f'{group}=')}")
+
+    def _from_saved(self, base: RunConfig, groups: Sequence[str]) -> DictConfig:
+        tree = OmegaConf.create(literal(base.model_dump()) | {"hydra": plain_hydra_node()})
+        tree.hydra.runtime.choices = "${choices}"
+        for group in map(key_of, groups):
+            if group == "experiment":
+                raise InputError(
+                    "an experiment cannot be laid over a saved config. Override its groups, or use tsr train."
+                )
+            if group not in GROUPS:
+                raise InputError(
+                    f"'{group}' cannot be chosen for a saved config. Override the values, or use tsr train."
+                )
+            fresh: Any = OmegaConf.to_container(self._compose(groups, with_primary=False))
+            kept = literal(base.data.model_dump(include=set(RUN_DATA_KEYS))) if group == "data" else {}
+            tree[group], tree.choices[group] = (fresh.get(group) or {}) | kept, fresh["choices"][group]
+            tree.merge_with({key: value for key, value in fresh.items() if is_own(str(key))})
+        return tree
+
+
+def is_runner(line: str) -> bool:
+    return bool(re.match(r"hydra\b", key_of(line)))
+
+
+def plain_hydra_node() -> dict[str, Any]:
+    """What `${hydra:...}` can know without a composition."""
+    return {"runtime": {"cwd": literal(str(Path.cwd()))}, "job": {"name": JOB_NAME}, "ignored": []}
 
 
 def require_slurm() -> None:
     require_extra("slurm", "submitit", "hydra_plugins.hydra_submitit_launcher")
 
 
-def _register_slurm() -> None:
-    """Without the extra the option still exists, so that choosing it can be answered with the install command."""
-    try:
-        from tsr.config.slurm_settings import SlurmSettings
-    except ImportError:
-        ConfigStore.instance().store(SLURM, {}, "hydra/launcher")
-    else:
-        ConfigStore.instance().store(SLURM, SlurmSettings, "hydra/launcher")
-
-
-def finish(tree: DictConfig) -> RunConfig:
-    """Resolve and validate."""
-    values = resolved(OmegaConf.masked_copy(tree, [str(key) for key in tree if key != "hydra"]))
-    data = values.get("data")
-    if isinstance(data, dict) and isinstance(data.get("root"), str):
-        data |= _anchored(data["root"], data.get("labels"))
-    return RunConfig.checked(values)
-
-
-def _anchored(root: str, labels: object) -> dict[str, str | None]:
-    """Paths that mean the same from any folder: the root absolute, and a label file below it if it lies there."""
-    if not root:
-        return {"root": None}
-    with _config_errors():
-        folder = Path(root).expanduser().resolve()
-    if not isinstance(labels, str) or ((folder / labels).is_relative_to(folder) and (folder / labels).is_file()):
-        return {"root": str(folder)}
-    table = Path(labels).expanduser().resolve()
-    found = table.relative_to(folder).as_posix() if table.is_relative_to(folder) else str(table)
-    return {"root": str(folder), "labels": found if table.is_file() else labels}
-
-
-def resolved(node: Any) -> Any:
-    with _config_errors():
-        return OmegaConf.to_container(node, resolve=True, throw_on_missing=True)
+def _as_tree(composed: DictConfig) -> DictConfig:
+    values: Any = OmegaConf.to_container(composed)
+    hydra = values.pop("hydra")
+    chosen = {group: name and name.removesuffix(".yaml") for group, name in hydra["runtime"]["choices"].items()}
+    if chosen["experiment"] and isinstance(values.get("experiment"), dict):
+        raise InputError(f"experiment/{chosen['experiment']}.yaml must begin with the line '# @package _global_'.")
+    for group, known in RUNNERS.items():
+        if (name := chosen.get(group)) not in known:
+            raise InputError(f"tsr cannot run {group}={name or 'null'}. {suggest(str(name), known)}")
+    if chosen["hydra/launcher"] == SLURM:
+        require_slurm()
+    ignored = unused_hydra_keys(hydra, values)
+    own = {group: name for group, name in chosen.items() if re.fullmatch(r"(?!hydra\b)[\w/-]+", group, re.ASCII)}
+    values["choices"] = {group: chosen[group] for group in (*GROUPS, "experiment")} | own
+    values["hydra"] = {
+        "sweeper": hydra["sweeper"],
+        "launcher": hydra["launcher"],
+        "choices": {name: chosen[f"hydra/{name}"] for name in ("sweeper", "launcher")},
+        "multirun": hydra["mode"] == RunMode.MULTIRUN,
+        "ignored": literal(ignored),
+        "job": {key: hydra["job"][key] for key in ("name", "config_name")},
+        "runtime": {
+            "cwd": literal(str(Path.cwd())),
+            "choices": {group: name for group, name in chosen.items() if not UNUSED_GROUP.match(group)},
+        },
+    }
+    with config_errors():
+        return OmegaConf.create(values)
 
 
 def _start_from(tree: DictConfig, base: RunConfig | None, chosen: list[str]) -> None:
     """Pin `init_from`, and take over the source's network and input, but for the groups that the user chose."""
-    with _config_errors():
+    with own_resolvers(), config_errors():
         source = tree.get("init_from")
     values: dict[str, Any] = {"init_hash": None} if base else {}
     if isinstance(source, str):
@@ -166,23 +253,3 @@ def _start_from(tree: DictConfig, base: RunConfig | None, chosen: list[str]) -> 
             values |= inherited(values["init_from"], chosen)
     for key, value in literal(values).items():
         OmegaConf.update(tree, key, value, merge=False)
-
-
-def _replace_sections(base: RunConfig, fresh: DictConfig, groups: list[str]) -> DictConfig:
-    if "experiment" in groups:
-        raise InputError("an experiment cannot be laid over a saved config. Override its groups, or use tsr train.")
-    tree = OmegaConf.create(literal(base.model_dump()))
-    for group in set(groups) & set(GROUPS):
-        kept = literal(base.data.model_dump(include=set(RUN_DATA_KEYS))) if group == "data" else {}
-        tree[group] = OmegaConf.merge(fresh.get(group, {}), kept)
-        tree.choices[group] = fresh.choices[group]
-    return tree
-
-
-@contextmanager
-def _config_errors() -> Iterator[None]:
-    try:
-        yield
-    except (HydraException, OmegaConfBaseException, yaml.YAMLError, RuntimeError, ValueError) as error:
-        text = one_line(error).partition(": ")[2].partition(" Config search path")[0].partition(" object_type")[0]
-        raise InputError(f"cannot compose the config: {text}") from error

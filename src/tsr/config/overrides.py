@@ -2,19 +2,20 @@
 
 import inspect
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterator, Sequence
 from difflib import get_close_matches
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import Override, Quote, QuotedString
+from hydra.core.override_parser.types import ChoiceSweep, Override, Quote, QuotedString
 from hydra.errors import HydraException
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from tsr.config.plain import literal
+from tsr.config.resolve import own_resolvers
 from tsr.config.schema import GROUPS, flatten
 from tsr.errors import InputError, one_line
 from tsr.targets import Kind, locate
@@ -24,7 +25,8 @@ TEXT_KEYS = ("data.root", "data.labels", "init_from")
 # Keys that may be added where no `_target_` says what it takes.
 ADDABLE = re.compile(
     r"(preprocessing|augmentation)\.transforms|augmentation\.batch|augmentation\.batch\.\w+\._target_"
-    r"|(balance|scheduler|stop)\._target_|hydra\.(sweeper\.params|launcher\.additional_parameters)\..+"
+    r"|(balance|mix|scheduler|stop)\._target_|(metrics|callbacks|logger)\.\w+(\._target_)?"
+    r"|.+\._(partial|convert|recursive|args)_|hydra\.(sweeper\.params|launcher\.additional_parameters)\..+"
 )
 COMPONENT = Kind(
     "a component", ("tsr.data", "tsr.models", "tsr.training", "tsr.transforms", "torch.optim", "albumentations")
@@ -37,8 +39,8 @@ def normalise(line: str, sweeping: bool = False) -> str:
     key, equals, value = line.partition("=")
     if not equals and not key.startswith("~"):
         raise InputError(f"'{line}' is not an override. Write key=value, such as model=lenet.")
-    if key.lstrip("+") in (*GROUPS, "experiment"):
-        return f"{key.lstrip('+')}={value}"
+    if key.lstrip("+") in (*GROUPS, "experiment") and not value.lstrip().startswith(("{", "[")):
+        return f"{key.lstrip('+')}={value}"  # every defaults list has these, so there is nothing to add
     if key.lstrip("+") not in TEXT_KEYS or value == "null" or re.fullmatch(r"""(['"]).*\1|\$\{.*""", value):
         return line
     several = sweeping and not Path(value).expanduser().exists()
@@ -63,30 +65,90 @@ def value_of(line: str) -> Any:
     return parse(line).value()
 
 
-def apply(config: DictConfig, lines: Iterable[str]) -> None:
+def sets_dict(line: str) -> bool:
+    return any(isinstance(value, dict) for value in _listed_values(line))
+
+
+def keys_set_by(line: str) -> set[str]:
+    """The override's key, or for a dict, the keys in it."""
+    return {key for value in _listed_values(line) for key in _keys_in(value, key_of(line))}
+
+
+def last_of_each(lines: Sequence[str], gives_way: Callable[[str], bool]) -> list[str]:
+    """Without each line that `gives_way`, and whose keys are all set again by later ones."""
+    kept: list[str] = []
+    later: set[str] = set()
+    for line in reversed(lines):
+        if not (keys_set_by(line) <= later and gives_way(line)):
+            kept.append(line)
+        if not (line.startswith("+") and line.partition("=")[2].startswith("[") and key_of(line) in GROUPS):
+            later |= keys_set_by(line)  # `+callbacks=[a]` adds to an earlier choice
+    return kept[::-1]
+
+
+def _listed_values(line: str) -> list[Any]:
+    value = value_of(line)
+    return [Override._convert_value(choice) for choice in value.list] if isinstance(value, ChoiceSweep) else [value]
+
+
+def _keys_in(value: Any, key: str) -> Iterator[str]:
+    if not (isinstance(value, dict) and value):
+        yield key
+        return
+    for name, member in value.items():
+        yield from _keys_in(member, f"{key}.{name}")
+
+
+def apply(config: DictConfig, lines: Sequence[str]) -> None:
     """Set values, with Hydra's meanings for key=, +key=, ++key= and ~key."""
-    for line in lines:
-        override, key = parse(line), key_of(line)
-        if override.is_sweep_override():
-            raise InputError(f"'{line}' gives several values. To sweep over them, use tsr train -m.")
-        section_key, _, name = key.rpartition(".")
-        try:
-            section = OmegaConf.select(config, section_key) if section_key else config
-            in_list = OmegaConf.is_list(section) and name.isdecimal() and int(name) < len(section)
-            known = in_list or (OmegaConf.is_dict(section) and name in section)
-            if not known and not (override.is_add() or override.is_force_add()):
-                raise InputError(_unknown(key, config, setting=not override.is_delete()))
-            if override.is_delete():
-                del section[int(name) if in_list else name]
-            else:
-                OmegaConf.update(config, key, override.value(), merge=True)
-        except (OmegaConfBaseException, ValueError, TypeError) as error:
-            raise InputError(f"cannot apply '{line}': {one_line(error).partition(' full_key')[0]}") from error
+    with own_resolvers():  # the way to a key may lead through an interpolation
+        for line in lines:
+            try:
+                _apply(config, line)
+            except (OmegaConfBaseException, ValueError, TypeError, LookupError) as error:
+                raise InputError(f"cannot apply '{line}': {one_line(error).partition(' full_key')[0]}") from error
 
 
-def _unknown(key: str, config: DictConfig, setting: bool) -> str:
+def _apply(config: DictConfig, line: str) -> None:
+    override, key = parse(line), key_of(line)
+    if override.is_sweep_override():
+        raise InputError(f"'{line}' gives several values. To sweep over them, use tsr train -m.")
+    value = override.value()
+    if not (override.is_add() or override.is_force_add()):
+        _require_known(config, key, None if override.is_delete() else value, setting=not override.is_delete())
+    if not override.is_delete():
+        OmegaConf.update(config, key, value, merge=True)
+        return
+    if value is not None and value != (found := OmegaConf.select(config, key)):
+        raise InputError(f"cannot apply '{line}': '{key}' is {found!r}. To delete it anyway, write ~{key}.")
+    section, name = _place(config, key)
+    del section[name]
+
+
+def _place(config: DictConfig, key: str) -> tuple[Any, str | int]:
+    section_key, _, name = key.rpartition(".")
+    section = OmegaConf.select(config, section_key) if section_key else config
+    return section, int(name) if OmegaConf.is_list(section) and re.fullmatch(r"-?\d+", name) else name
+
+
+def _require_known(config: DictConfig, key: str, value: Any, setting: bool) -> None:
+    """A dict is merged into one that is there, so its keys must be there too."""
+    section, name = _place(config, key)
+    if isinstance(name, int):
+        known = -len(section) <= name < len(section)
+    else:
+        known = OmegaConf.is_dict(section) and name in list(section)  # `in section` takes a `???` for no key
+    if not known:
+        raise InputError(unknown_key(key, config, setting))
+    is_open = key.startswith("hydra.")  # a grid's keys, and further flags for sbatch
+    if isinstance(value, dict) and not is_open and OmegaConf.is_dict(OmegaConf.select(config, key)):
+        for child, member in value.items():
+            _require_known(config, f"{key}.{child}", member, setting)
+
+
+def unknown_key(key: str, config: DictConfig, setting: bool) -> str:
     values = dict(flatten(OmegaConf.to_container(config)))
-    keys = [name for name in values if not name.startswith("choices.")]
+    keys = [name for name in values if not re.match(r"choices\.|hydra\.(?!sweeper|launcher)", name)]
     (section, _, name), group = key.rpartition("."), key.partition(".")[0]
     add = f"To add it, write +{key}=VALUE."
     if setting and ADDABLE.fullmatch(key):

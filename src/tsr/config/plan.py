@@ -3,21 +3,22 @@
 import itertools
 import json
 import math
-import re
 import shlex
 from collections.abc import Sequence
 from typing import Annotated, Any, Self
 
-from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import Quote, QuotedString, RangeSweep
-from omegaconf import OmegaConf
 from pydantic import Field
 
 from tsr.components import Count, Share
-from tsr.config.compose import ALL_GROUPS, SLURM, Composer, finish, resolved
-from tsr.config.overrides import key_of, normalise, parse, value_of
-from tsr.config.plain import escaped, literal, read_json, unescaped
-from tsr.config.schema import HARDWARE, CountOrAuto, RunConfig, Section, Seed, flatten
+from tsr.config.compose import Composer, is_runner
+from tsr.config.loader import SLURM
+from tsr.config.overrides import key_of, keys_set_by, last_of_each, normalise, value_of
+from tsr.config.plain import read_json
+from tsr.config.references import is_own, leaves, overlap
+from tsr.config.resolve import finish
+from tsr.config.schema import GROUPS, HARDWARE, CountOrAuto, RunConfig, Section, Seed
+from tsr.config.space import MAX_TRIALS, each_value, first_value, is_sweep, links_of, stand_ins, without_resolvers
+from tsr.config.unused import Review, own_keys_in_use
 from tsr.errors import InputError, require_format
 from tsr.limits import require_plain
 from tsr.migrations import migrate_config
@@ -25,7 +26,6 @@ from tsr.tracking.record import setting_text
 from tsr.trust import targets_in, trust_typed, trusted
 
 FORMAT = 2
-MAX_TRIALS = 10_000
 MAX_BYTES, MAX_VALUES = 2**26, 400 * MAX_TRIALS
 
 
@@ -34,6 +34,8 @@ class Trial(Section):
     swept: dict[str, Any]
     config: RunConfig
     links: dict[str, str] = Field(default_factory=dict)  # interpolations, which must follow what a search draws
+    own: dict[str, Any] = Field(default_factory=dict)  # the values of the user's own keys that the links refer to
+    config_name: str | None = None
 
     @property
     def name(self) -> str:
@@ -44,8 +46,8 @@ class Trial(Section):
         config = self.config
         pinned = {f"trainer.{key}": getattr(config.trainer, key) for key in HARDWARE} | {"init_from": config.init_from}
         pinned = {key: value for key, value in pinned.items() if value not in (None, "auto")}
-        lines = [line for line in self.overrides if key_of(line) not in pinned and not key_of(line).startswith("hydra")]
-        flags = trusted().flags()
+        lines = [line for line in self.overrides if key_of(line) not in pinned and not is_runner(line)]
+        flags = [*trusted().flags(), *(["--config-name", self.config_name] if self.config_name else [])]
         return shlex.join(["tsr", "train", *flags, *lines, *(f"{key}={value}" for key, value in pinned.items())])
 
 
@@ -106,31 +108,36 @@ class Plan(Section):
 
 
 def make_plan(composer: Composer, arguments: Sequence[str], multirun: bool) -> Plan:
-    lines = {key_of(line): normalise(line, multirun) for line in arguments}
-    for line in lines.values():
-        if parse(line).is_sweep_override() and not multirun:
+    lines = last_of_each([normalise(line, multirun) for line in arguments], is_sweep)
+    for line in filter(is_sweep, lines):
+        if not multirun:
             raise InputError(f"'{line}' gives several values. Add -m to sweep over them.")
-    experiments = _values(composer, lines["experiment"]) if "experiment" in lines else []
-    grids = [_with_params(composer, lines | {"experiment": line}) for line in experiments]
-    grids = grids or [_with_params(composer, lines)]
-    hydra = _hydra_settings(composer, grids[0])
+        if is_runner(line):
+            raise InputError(f"'{line}' gives several values, but a sweep has one sweeper and one launcher.")
+    typed = {key_of(line): line for line in lines}
+    grids = [_with_params(composer, grid, multirun) for grid in _each_experiment(composer, lines)]
+    hydra = _runners(composer, grids[0])
     sweeper, launcher = hydra["choices"]["sweeper"], hydra["choices"]["launcher"]
-    swept = list(dict.fromkeys(key for grid in [lines, *grids] for key in grid if parse(grid[key]).is_sweep_override()))
+    swept = list(dict.fromkeys(key_of(line) for grid in [lines, *grids] for line in grid if is_sweep(line)))
     search, space = None, []
-    if sweeper == "optuna" and (swept or "hydra/sweeper" in lines):  # an experiment's search may be pinned to one trial
+    if sweeper == "optuna" and (swept or "hydra/sweeper" in typed):  # an experiment's search may be pinned to one trial
         search = SearchSettings.checked({k: v for k, v in hydra["sweeper"].items() if k != "params"}, "hydra.sweeper.")
-        space = [grids[0][key] for key in swept if key not in ALL_GROUPS]
+        space = [line for line in grids[0] if is_sweep(line) and not composer.chooses_option(line)]
         if not swept:
             raise InputError("a search needs -m and something to vary, such as 'optimizer.lr=interval(1e-4,1e-2)'.")
-        grids = [{key: line for key, line in grid.items() if line not in space} for grid in grids]
-        space = [_without_resolvers(composer, line) for line in space]
-    if launcher == SLURM and "hydra/launcher" in lines and not (multirun or swept):
+        grids = [[line for line in grid if line not in space] for grid in grids]
+        space = [without_resolvers(composer, line) for line in space]
+    if launcher == SLURM and "hydra/launcher" in typed and not (multirun or swept):
         raise InputError("a launcher runs only sweeps. Add -m, also for a single trial.")
     settings = _launcher_settings(launcher, hydra["launcher"])
-    trials = [trial for grid in grids for trial in _trials(composer, grid, swept, linked=bool(search))]
+    review = Review()
+    trials = [trial for grid in grids for trial in _trials(composer, grid, swept, space if search else None, review)]
+    composer.review([*itertools.chain(*grids), *space], review)
     trust_typed(targets_in([trial.config.model_dump() for trial in trials]))
-    typed = " × ".join(key for key in swept if key in lines)
-    name = ": ".join(filter(None, [str(value_of(experiments[0])) if len(experiments) == 1 else "", typed]))
+    trust_typed(_drawn_targets(composer, space, trials))
+    experiment = typed.get("experiment", "~")
+    named = "" if experiment.startswith("~") or is_sweep(experiment) else value_of(experiment)
+    name = ": ".join(filter(None, [named and setting_text(named), " × ".join(key for key in swept if key in typed)]))
     name = name or " × ".join(swept) or "sweep"
     return Plan(
         name=f"search: {name}" if search else name,
@@ -151,11 +158,23 @@ def _launcher_settings(launcher: str, values: dict[str, Any]) -> dict[str, Any]:
     return checked_settings(values)
 
 
-def _with_params(composer: Composer, lines: dict[str, str]) -> dict[str, str]:
-    """Add the grid that an experiment holds, but for the keys that the command line sets."""
-    params = _hydra_settings(composer, lines)["sweeper"].get("params") or {}
-    written = [f"{key}={_as_override(value)}" for key, value in params.items()]
-    return {key_of(line): normalise(line, sweeping=True) for line in written} | lines
+def _each_experiment(composer: Composer, lines: list[str]) -> list[list[str]]:
+    """Each may hold a grid of its own, as may an option of the user's own groups."""
+    holders = [line for line in lines if key_of(line) not in GROUPS and composer.chooses_option(line)]
+    axes = [each_value(composer, line) if line in holders else [line] for line in lines]
+    return [list(grid) for grid in itertools.product(*axes)]
+
+
+def _with_params(composer: Composer, lines: list[str], multirun: bool) -> list[str]:
+    """Add the grid of `hydra.sweeper.params`, but for the keys that the command line sets."""
+    hydra = _runners(composer, lines)
+    is_typed = any(overlap(key, ["hydra.sweeper.params"]) for line in lines for key in keys_set_by(line))
+    params = hydra["sweeper"].get("params") if multirun or hydra["multirun"] or is_typed else None
+    if not isinstance(params := params or {}, dict):
+        raise InputError("hydra.sweeper.params should give each key its values, such as {seed: '0,1,2'}.")
+    written = [normalise(f"{key}={_as_override(value)}", sweeping=True) for key, value in params.items()]
+    typed = {key for line in lines for key in keys_set_by(line)}
+    return [*(line for line in written if not keys_set_by(line) <= typed), *lines]
 
 
 def _as_override(value: Any) -> str:
@@ -164,61 +183,51 @@ def _as_override(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value)
 
 
-def _hydra_settings(composer: Composer, lines: dict[str, str]) -> dict[str, Any]:
-    relevant = [line for key, line in lines.items() if key == "experiment" or key.startswith("hydra")]
-    return resolved(composer.tree(relevant).hydra)
+def _runners(composer: Composer, lines: list[str]) -> dict[str, Any]:
+    """Of tsr's groups, only a typed option can hold settings for them. A swept one would cost a composition."""
+    relevant = [line for line in lines if not (is_sweep(line) and key_of(line) in GROUPS)]
+    return composer.runners([first_value(composer, line) for line in relevant])
 
 
-def _trials(composer: Composer, grid: dict[str, str], swept: list[str], linked: bool) -> list[Trial]:
-    axes = [_values(composer, line) for line in grid.values()]
+def _trials(
+    composer: Composer, grid: list[str], swept: list[str], space: list[str] | None, review: Review
+) -> list[Trial]:
+    """`space` is what a search draws on top of them."""
+    axes = [each_value(composer, line) for line in grid]
     if (count := math.prod(map(len, axes))) > MAX_TRIALS:
         raise InputError(f"this sweep has {count:,} trials, and the limit is {MAX_TRIALS:,}. Split it, or search.")
+    varied = [key_of(line) for line in [*grid, *(space or [])] if is_sweep(line)]
+    if twice := [key for key in varied if varied.count(key) > 1]:
+        raise InputError(f"'{twice[0]}' is swept twice. Sweep its settings one by one, as {twice[0]}.KEY=a,b")
+    # A key that one experiment sweeps may be fixed in another. A dict for a swept group is no choice of an option.
+    named = [is_sweep(line) or (key_of(line) in swept and key_of(line) not in varied) for line in grid]
+    drawn = [(key_of(line), line.partition("=")[2]) for line in space or []]
     trials = []
-    for lines in itertools.product(*axes):
-        differing = {key_of(line): value_of(line) for line in lines if key_of(line) in swept}
-        tree = composer.tree(lines)
-        links = {key: value for key, value in flatten(OmegaConf.to_container(tree)) if is_link(value)} if linked else {}
-        trials.append(Trial(overrides=list(lines), swept=differing, config=finish(tree), links=links))
+    for lines in map(list, itertools.product(*axes)):
+        differing = {key_of(line): value_of(line) for line, is_named in zip(lines, named, strict=True) if is_named}
+        tree = composer.tree([*lines, *stand_ins(composer, lines, space)] if space else lines)
+        review.add(tree, drawn)
+        links, own = links_of(tree, space) if space else ({}, {})
+        in_use = own_keys_in_use(tree, drawn, with_runners=False)
+        overrides = [line for line in lines if not _is_idle(composer, line, in_use)]
+        fields = {"links": links, "own": own, "config_name": composer.config_name}
+        trials.append(Trial(overrides=overrides, swept=differing, config=finish(tree), **fields))
     return trials
 
 
-def is_link(value: Any) -> bool:
-    """Whether a value refers to other keys and calls no resolver."""
-    return isinstance(value, str) and bool(re.fullmatch(r"[^$\\]*(\$\{[\w.]+\}[^$\\]*)+", value))
+def _is_idle(composer: Composer, line: str, in_use: set[str]) -> bool:
+    """Whether it sets an own key that only other trials or the launcher use. The trial's command would refuse it."""
+    sets_own = is_own(key_of(line)) and not (line.startswith("~") or composer.chooses_option(line))
+    return sets_own and not overlap(key_of(line), in_use)
 
 
-def calls_resolver(value: Any) -> bool:
-    """Whether an override's value holds any interpolation but a link."""
-    if isinstance(value, dict | list):
-        return any(map(calls_resolver, value.values() if isinstance(value, dict) else value))
-    return not is_link(value) and escaped(unescaped(value)) != value
-
-
-def _without_resolvers(composer: Composer, line: str) -> str:
-    """Resolve such choices as ${oc.env:NAME} now: a search draws from its stored plan, which resolves nothing."""
-    if "${" not in line:
-        return line
-    choices = []
-    for choice in _values(composer, line):
-        text = choice.partition("=")[2]
-        if calls_resolver(value := value_of(choice)):
-            (value,) = literal(resolved(OmegaConf.create([value])))
-            text = QuotedString(value, Quote.single).with_quotes() if isinstance(value, str) else json.dumps(value)
-        choices.append(text)
-    return f"{line.partition('=')[0]}=choice({','.join(choices)})"
-
-
-def _values(composer: Composer, line: str) -> list[str]:
-    """An override for each value of a sweep."""
-    if not parse(line).is_sweep_override():
-        return [line]
-    override = OverridesParser.create(composer.hydra.config_loader).parse_overrides([line])[0]  # for glob()
-    if not override.is_discrete_sweep():
-        raise InputError(f"'{line}' is an interval, which only a search can draw from. Add hydra/sweeper=optuna.")
-    sweep = override.value()
-    if isinstance(sweep, RangeSweep) and not sweep.step:
-        raise InputError(f"'{line}' has a step of zero.")
-    values = list(itertools.islice(override.sweep_string_iterator(), MAX_TRIALS + 1))
-    if not 0 < len(values) <= MAX_TRIALS:
-        raise InputError(f"'{line}' should give from 1 to {MAX_TRIALS:,} values.")
-    return [f"{override.get_key_element()}={value}" for value in values]
+def _drawn_targets(composer: Composer, space: list[str], trials: list[Trial]) -> list[str]:
+    """The `_target_`s that a search may draw, which the user has typed as much as those of a grid."""
+    linked = {link[2:-1] for trial in trials for key, link in trial.links.items() if key.endswith("_target_")}
+    choices = [
+        leaves(value_of(choice), key_of(choice))
+        for line in space
+        if "_target_" in line or key_of(line) in linked
+        for choice in each_value(composer, line)
+    ]
+    return [str(text) for found in choices for key, text in found.items() if key.endswith("_target_") or key in linked]

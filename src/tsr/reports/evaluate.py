@@ -136,7 +136,7 @@ def _data_config(
         except DataChangedError as error:
             log.warning("the data in %s has changed since the run.", error.config.data.root)
             return composer.config(lines, error.config)
-    blueprint, config = classifier.blueprint, composer.config(lines)
+    blueprint, config = classifier.blueprint, composer.config(lines, with_primary=False)
     boxed = not blueprint.margin and config.choices["data"] != "folder" and "data.crop" not in map(key_of, lines)
     return config.changed("data", size=blueprint.size, **({"crop": True} if boxed else {}))
 

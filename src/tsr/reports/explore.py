@@ -25,9 +25,8 @@ def explore_files(composer: Composer, overrides: Sequence[str]) -> dict[str, str
 
     def options(group: str) -> dict[str, RunConfig]:
         chosen = str(config.choices[group])
-        return {
-            name: config if name == chosen else composer.config([f"{group}={name}"]) for name in composer.options(group)
-        }
+        names = composer.options(group)
+        return {name: config if name == chosen else composer.option(group, name, overrides) for name in names}
 
     splits = load_splits(config.data)
     sample = _sample(splits.train)
@@ -39,7 +38,7 @@ def explore_files(composer: Composer, overrides: Sequence[str]) -> dict[str, str
         for draw in range(1, DRAWS + 1)
         if option.augmentation
     }
-    balancing = config if config.balance else composer.config(["balance=rotate"])
+    balancing = config if config.balance else composer.option("balance", "rotate", overrides)
     with blame("balance"):
         balance = str(balancing.choices["balance"]), build(balancing.balance, BALANCER, "balance")(splits.train)
     title = f"Data: {config.choices['data']}" + (f" in {config.data.root}" if config.data.root else "")

@@ -14,12 +14,14 @@ from omegaconf.errors import OmegaConfBaseException
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 from optuna.trial import TrialState, create_trial
 
-from tsr.config.compose import finish
 from tsr.config.init_from import find_source
 from tsr.config.overrides import apply, key_of, parse, value_of
 from tsr.config.plain import literal
-from tsr.config.plan import MAX_TRIALS, Plan, SearchSettings, Trial, calls_resolver, is_link
+from tsr.config.plan import Plan, SearchSettings, Trial
+from tsr.config.references import calls_resolver, is_link, is_own
+from tsr.config.resolve import finish
 from tsr.config.schema import RunConfig, flatten
+from tsr.config.space import MAX_TRIALS
 from tsr.errors import InputError
 from tsr.tracking.record import FINISHED, PRUNED
 from tsr.tracking.run import Run
@@ -76,7 +78,7 @@ class Search:
         if config.data.val_share == 0:
             raise InputError("a search maximises validation accuracy, and data.val_share=0 leaves none.")
         swept = variant.swept | {key_of(line): value_of(line) for line in lines}
-        return Trial(overrides=variant.overrides + lines, swept=swept, config=config)
+        return Trial(overrides=variant.overrides + lines, swept=swept, config=config, config_name=variant.config_name)
 
     def pruner(self, epochs: int) -> MedianRule | None:
         warmup = max(1, math.ceil(self.settings.prune_after * epochs))
@@ -106,8 +108,9 @@ def possible_configs(plan: Plan) -> list[RunConfig]:
 def _with_drawn(variant: Trial, lines: list[str]) -> DictConfig:
     """Links and drawn values may come from the store, so they can repeat the config's own values and nothing else."""
     tree = OmegaConf.create(literal(variant.config.model_dump()))
+    tree.merge_with(literal({key: value for key, value in variant.own.items() if is_own(key)}))
     for key, link in variant.links.items():
-        if is_link(link) and not key.startswith("hydra"):
+        if is_link(link) and not key.startswith("hydra."):
             try:
                 OmegaConf.update(tree, key, link)
             except (OmegaConfBaseException, LookupError, ValueError, TypeError) as error:
