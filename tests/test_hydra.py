@@ -51,13 +51,14 @@ OVERRIDES = [
     "seed=3", "seed=4", "++seed=5", "scaling=unit", "trainer.max_epochs=7", "trainer={keep:last,test:false}",
     "optimizer=sgd", "optimizer=adamw", "optimizer.lr=1e-2", "optimizer={lr:0.01}", "optimizer={weight_decay:0.1}",
     "+optimizer={eps:1e-7}", "optimizer={eps:1e-6}", "++optimizer.amsgrad=true", "optimizer.momentum=0.5",
-    "optimizer.weight_decay=${optimizer.lr}", "optimizer.weight_decay=${.lr}", "~optimizer.fused", "++optimizer._partial_=true",
-    "model=signnet", "model=lenet", "model.dropout=0.25", "~model.dropout", "scheduler=cosine", "~scheduler", "~stop=none",
-    "loss=focal", "loss.class_weights=balanced", "loss.class_weights=[1,2.5]", "mix=mixup", "callbacks=ema",
-    "callbacks=[ema,none]", "callbacks=[]", "callbacks.ema.decay=0.5", "~callbacks.ema", "logger=[csv,tensorboard]",
-    "++callbacks.own._target_=a.B", "++callbacks.own={_target_:a.C,n:[1,{m:2}]}", "preprocessing=clahe4",
-    "preprocessing.transforms.0.clip_limit=[3,3]", "data.batch_size=${trainer.max_epochs}", "data=folder",
-    "data.splits={train:A}", "++model.where=${hydra:runtime.cwd}/a", "++model.tag=${hydra:runtime.choices.optimizer}",
+    "optimizer.weight_decay=${optimizer.lr}", "optimizer.weight_decay=${.lr}", "~optimizer.fused",
+    "++optimizer._partial_=true", "model=signnet", "model=lenet", "model.dropout=0.25", "~model.dropout",
+    "scheduler=cosine", "~scheduler", "~stop=none", "loss=focal", "loss.class_weights=balanced",
+    "loss.class_weights=[1,2.5]", "mix=mixup", "callbacks=ema", "callbacks=[ema,none]", "callbacks=[]",
+    "callbacks.ema.decay=0.5", "~callbacks.ema", "logger=[csv,tensorboard]", "++callbacks.own._target_=a.B",
+    "++callbacks.own={_target_:a.C,n:[1,{m:2}]}", "preprocessing=clahe4", "preprocessing.transforms.0.clip_limit=[3,3]",
+    "data.batch_size=${trainer.max_epochs}", "data=folder", "data.splits={train:A}",
+    "++model.where=${hydra:runtime.cwd}/a", "++model.tag=${hydra:runtime.choices.optimizer}",
     "++model.home=${oc.env:NO_SUCH_NAME,none}", "++model.text='a, b'", "++model.text=\\${x}",
 ]  # fmt: skip
 USERS_OVERRIDES = ["paths=other", "paths.root=/typed", "experiment=long", "debug=quick", "model=small/wide"]
@@ -67,7 +68,8 @@ CHOSEN = [
     "seed=??? seed=2", "+rate=0.1 optimizer.lr=${rate}", "+rate=0.1 rate=0.2 optimizer.lr=${rate}", "seed=${nowhere}",
     "+a={b:[1,2]} seed=${a.b[1]}", "+a.x=2 +b=x seed=${a.${b}}", "+n=4 seed=${oc.select:n,1}", "+n=16 data.size=${..n}",
     "~callbacks", "callbacks=ema +logger=[csv]", "+optimizer@model.inner=sgd", "+optimizer@o=sgd seed=${o.nowhere}",
-    "optimizer=adamw optimizer.betas.-1=0.9", "model=lenet.yaml", "~model.nothing", "+callbacks=[ema]", "scheduler={a:1}",
+    "optimizer=adamw optimizer.betas.-1=0.9", "model=lenet.yaml", "~model.nothing", "+callbacks=[ema]",
+    "scheduler={a:1}",
 ]  # fmt: skip
 
 
@@ -126,7 +128,8 @@ def random_overrides(pool, count, seed):
 def test_overrides_give_what_hydra_gives():
     composer, accepted = Composer(), 0
     for lines in [*map(str.split, CHOSEN), *random_overrides(OVERRIDES, 14, seed=0)]:
-        assert (config := by_tsr(composer, lines)) == as_run(by_hydra(lines)), lines
+        config = by_tsr(composer, lines)
+        assert config == as_run(by_hydra(lines)), lines
         accepted += bool(config)
     assert 20 < accepted < 36
 
@@ -139,7 +142,8 @@ def test_a_users_folder_gives_what_hydra_gives(mine, tmp_path):
     chosen = [[], ["lr=0.3", "callbacks=[ema,mine]"], ["+callbacks=[none]", "~callbacks.mine"], USERS_OVERRIDES]
     accepted = 0
     for lines in [*chosen, *random_overrides(OVERRIDES + 4 * USERS_OVERRIDES, 10, seed=1)]:
-        assert (config := by_tsr(composer, lines)) == as_run(by_hydra(lines, tmp_path, "whole")), lines
+        config = by_tsr(composer, lines)
+        assert config == as_run(by_hydra(lines, tmp_path, "whole")), lines
         accepted += bool(config)
     assert accepted > 7
 

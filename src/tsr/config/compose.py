@@ -4,8 +4,8 @@ Hydra composes the groups. It takes a tenth of a second, so each combination is 
 single values are applied to copies.
 """
 
-import copy
 import logging
+import pickle
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -45,7 +45,7 @@ class Composer:
         self.config_name = config_name and config_name.removesuffix(".yaml")
         self.primary = self.config_name or PRIMARY
         self.loader = Loader(self.folders)
-        self._composed: dict[tuple[str, ...], DictConfig] = {}
+        self._composed: dict[tuple[str, ...], bytes] = {}  # unpickling a config is much quicker than deepcopy
         self._is_group = dict.fromkeys(((group, primary) for group in ALL_GROUPS for primary in (True, False)), True)
         self._has_noted = False
         if self.config_name:
@@ -97,7 +97,7 @@ class Composer:
         if base:
             tree = self._from_saved(base, groups)
         else:
-            tree = copy.deepcopy(self._compose(groups, with_primary))
+            tree = self._compose(groups, with_primary)
             for group in (group for group, name in tree.hydra.runtime.choices.items_ex(False) if name == MISSING):
                 known = ", ".join(self.options(group.partition("@")[0]))
                 raise MissingValueError(
@@ -114,7 +114,7 @@ class Composer:
     def runners(self, lines: Sequence[str]) -> dict[str, Any]:
         """The sweeper and the launcher. A sweep may yet fill a `???` or choose a group, so those are not judged."""
         groups, values = self.split(lines, with_primary=True)
-        tree = copy.deepcopy(self._compose(groups, with_primary=True))
+        tree = self._compose(groups, with_primary=True)
         own = [f"++{line.lstrip('+')}" for line in values if is_own(key_of(line)) and not line.startswith("~")]
         apply(tree, [*own, *filter(is_runner, values)])
         return {key: resolved(tree, f"hydra.{key}") for key in ("sweeper", "launcher", "choices", "multirun")}
@@ -160,8 +160,8 @@ class Composer:
                 self._require_options(line, primary)
             with self.loader.active():  # a multirun lets a group stay `???`
                 composed = self.loader.load_configuration(primary, list(groups), RunMode.MULTIRUN)
-            self._composed[(primary, *groups)] = _as_tree(composed)
-        return self._composed[(primary, *groups)]
+            self._composed[(primary, *groups)] = pickle.dumps(_as_tree(composed))
+        return pickle.loads(self._composed[(primary, *groups)])
 
     def _note_saved(self) -> None:
         for path in filter(is_saved, (folder / f"{PRIMARY}.yaml" for folder in self.folders)):

@@ -210,8 +210,8 @@ def _trials(
         links, own = links_of(tree, space) if space else ({}, {})
         in_use = own_keys_in_use(tree, drawn, with_runners=False)
         overrides = [line for line in lines if not _is_idle(composer, line, in_use)]
-        fields = {"links": links, "own": own, "config_name": composer.config_name}
-        trials.append(Trial(overrides=overrides, swept=differing, config=finish(tree), **fields))
+        trial = Trial(overrides=overrides, swept=differing, config=finish(tree), links=links, own=own)
+        trials.append(trial.model_copy(update={"config_name": composer.config_name}))
     return trials
 
 

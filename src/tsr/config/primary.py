@@ -81,8 +81,8 @@ class Files(CachingConfigRepository):
                 raise InputError(f"'{group}: {section}' chooses an option only under 'defaults:'. Move it there.")
             elif isinstance(section, str) or (isinstance(section, dict) and any(key in section for key in WHOLE)):
                 if is_chosen:
-                    kept = RUN_DATA_KEYS if group == "data" and isinstance(section, dict) else ()
-                    config[group] = {key: section[key] for key in kept if key in section}
+                    settings = section if group == "data" and isinstance(section, dict) else {}
+                    config[group] = {key: value for key, value in settings.items() if key in RUN_DATA_KEYS}
                 else:
                     self.written_out.append(group)
         return group not in self.written_out
