@@ -1,7 +1,6 @@
 """tsr composes as the installed Hydra does, but for the differences that docs/hydra.md lists."""
 
 import functools
-import json
 import random
 import re
 import shlex
@@ -29,9 +28,11 @@ from tsr.config.display import config_text, help_text
 from tsr.config.plan import Plan, make_plan
 from tsr.config.schema import RunConfig
 from tsr.errors import InputError
+from tsr.inference.recogniser import SHIPPED
 from tsr.scope import call_scope
 from tsr.sweeps.search import Search
 from tsr.targets import Kind
+from tsr.tracking.record import Tag
 from tsr.trust import is_named, trusted
 
 GLOBAL = "# @package _global_\n"
@@ -158,6 +159,7 @@ def test_a_users_folder_gives_what_hydra_gives(mine, tmp_path):
         ("defaults: [_self_, optimizer: sgd, experiment: null]\noptimizer: {lr: 0.5}", "", "optimizer=sgd"),
         ("defaults: [override optimizer: sgd]", "", "optimizer=sgd"),
         ("defaults: [config, override model: signnet, _self_]\nseed: 5", "", "model=signnet seed=5"),
+        ("defaults: [optional logger: '${metrics}', mix: '${stop}']", "", ""),
         ("defaults: [base, _self_]", "", "optimizer=sgd seed=2"),
         ("defaults: [logger: [csv, tensorboard]]", "", "logger=[csv,tensorboard]"),
         ("defaults: [callbacks: default]", "callbacks=null", "~callbacks"),
@@ -190,6 +192,8 @@ def test_a_printed_config_is_a_primary_config(mine):
         ("trainer: {max_epoch: 1}", "", "Did you mean 'trainer.max_epochs'?"),
         ("model: signnet", "", "only under 'defaults:'"),
         ("experiment: lenet", "", "only under 'defaults:'"),
+        ("hydra:", "", "nothing under it"),
+        ("", "hydra.sweeper=optuna", "choose hydra/sweeper=OPTION"),
         ("seed: [", "", "config.yaml is not a valid config"),
         ("tags: [a]", "tags=[b]", "tsr does not use 'tags'"),
         ("", "+lr=1 optimizer.weight_decay=${.lr}", "unknown key 'lr'"),
@@ -246,6 +250,8 @@ def test_a_primary_config_does_not_alter_a_saved_one(mine):
     composer = mine(config="defaults: [model: '???']\nseed: 1\noptimizer: {lr: 7}")
     assert composer.config([], saved) == saved
     assert composer.config(lines, saved) == Composer().config(["seed=9", *lines])
+    both = composer.config(["+logger=[csv]"], Composer().config(["logger=tensorboard"]))
+    assert (list(both.logger), both.choices["logger"]) == (["tensorboard", "csv"], "[tensorboard,csv]")
     with pytest.raises(InputError, match="'debug' cannot be chosen for a saved config"):
         composer.config(["+debug=quick"], saved)
 
@@ -259,7 +265,7 @@ def test_a_trials_command_composes_its_config(mine, tmp_path):
     _, _, _, folder, flag, name, *overrides = shlex.split(trial.command())
     assert (folder, flag) == (str(tmp_path), "--config-name")
     (again,) = make_plan(Composer([Path(folder)], name), overrides, False).trials
-    assert again.config.changed("trainer", kernels="fast") == trial.config
+    assert again.config == trial.config
 
 
 def test_a_stored_search_follows_own_keys(mine):
@@ -271,6 +277,11 @@ def test_a_stored_search_follows_own_keys(mine):
     assert (trial.config.optimizer["lr"], trial.config.optimizer["betas"]) == (0.15, ["0.9", 0.6])
     assert trial.name == "lr=0.15 beta=0.6 net=c.D" and "--config-name train" in trial.command()
     assert trusted().typed == ["a.B", "c.D"]
+
+
+def test_an_own_key_may_name_the_model_to_start_from():
+    (trial,) = make_plan(Composer(), [f"+start='{SHIPPED}'", "init_from=${start}"], False).trials
+    assert (trial.config.init_from, trial.config.choices["model"]) == (str(SHIPPED), "signnet")
 
 
 def test_a_later_override_ends_a_sweep_over_its_key():
@@ -336,12 +347,14 @@ def test_instantiates_keys_work_from_yaml_and_the_command_line(mine):
 
 
 def test_a_run_with_own_keys_reproduces(trained):
-    text = "lr: ???\ntags: [dev]\noptimizer: {_partial_: true, lr: '${lr}'}"
-    trained.write("mine/train.yaml", text)
+    trained.write("mine/config.yaml", "seed: ???")
+    trained.write("mine/train.yaml", "lr: ???\ntags: [dev]\noptimizer: {_partial_: true, lr: '${lr}'}")
     assert trained.tsr("train", "-cp", "mine", "-cn", "train", "lr=0.02", *TINY).err.count("tags") == 1
-    saved = RunConfig.from_yaml(trained.newest.read("config.yaml"), "it")
-    assert saved.optimizer["lr"] == 0.02 and "--config-name train" in json.dumps(trained.newest.record.tags)
-    assert Composer().config([], saved) == saved
+    run = trained.newest
+    assert "--config-name train" in run.record.tags[Tag.COMMAND]
+    assert RunConfig.from_yaml(run.read("config.yaml"), "it").optimizer["lr"] == 0.02
+    trained.tsr("reproduce", run.id, "-cd", "mine")
+    assert trained.newest.record.tags[Tag.IDENTICAL] == "true"
 
 
 def left_out_group(mine, folder):

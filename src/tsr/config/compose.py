@@ -15,7 +15,7 @@ from hydra.core.object_type import ObjectType
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
-from tsr.config.loader import JOB_NAME, SLURM, Loader
+from tsr.config.loader import JOB_NAME, SLURM, Loader, label
 from tsr.config.overrides import apply, key_of, last_of_each, normalise, parse, sets_dict, value_of
 from tsr.config.plain import MISSING, literal
 from tsr.config.primary import RUN_DATA_KEYS
@@ -65,7 +65,7 @@ class Composer:
     def chooses_option(self, line: str, with_primary: bool = True) -> bool:
         """Whether an override is of a group. As in Hydra, `optimizer={lr:0.1}` is of values."""
         group = key_of(line).partition("@")[0]
-        if (group, with_primary) not in self._is_group and "." not in group:
+        if (group, with_primary) not in self._is_group and group and "." not in group:
             with self.loader.active():
                 files = self.loader.files(self.primary if with_primary else DEFAULTS)
                 self._is_group[group, with_primary] = files.group_exists(group) and not UNUSED_GROUP.match(group)
@@ -75,8 +75,8 @@ class Composer:
         """The defaults with these overrides, or a saved config with them. No primary config alters a saved one."""
         lines = [normalise(line) for line in lines]
         tree = self.tree(lines, base, with_primary)
-        self.review(lines, tree)
         config = finish(tree)
+        self.review(lines, tree)
         typed = set(re.findall(r"[\w.]+", " ".join(lines)))
         trust_typed(target for target in targets_in(config.model_dump()) if not base or target in typed)
         return config
@@ -181,18 +181,20 @@ class Composer:
     def _from_saved(self, base: RunConfig, groups: Sequence[str]) -> DictConfig:
         tree = OmegaConf.create(literal(base.model_dump()) | {"hydra": plain_hydra_node()})
         tree.hydra.runtime.choices = "${choices}"
-        for group in map(key_of, groups):
-            if group == "experiment":
-                raise InputError(
-                    "an experiment cannot be laid over a saved config. Override its groups, or use tsr train."
-                )
+        for group in dict.fromkeys(map(key_of, groups)):
             if group not in GROUPS:
-                raise InputError(
-                    f"'{group}' cannot be chosen for a saved config. Override the values, or use tsr train."
+                what = (
+                    "an experiment cannot be laid over" if group == "experiment" else f"'{group}' cannot be chosen for"
                 )
+                raise InputError(f"{what} a saved config. Override its groups and values, or use tsr train.")
             fresh: Any = OmegaConf.to_container(self._compose(groups, with_primary=False))
+            section, choice = fresh.get(group) or {}, fresh["choices"][group]
+            if all(line.startswith("+") for line in groups if key_of(line) == group):  # +callbacks=[a] adds
+                section = literal(base.model_dump()[group]) | section
+                names = f"{base.choices.get(group) or 'none'},{choice or 'none'}"
+                choice = literal(label(re.findall(r"[^][,]+", names)))
             kept = literal(base.data.model_dump(include=set(RUN_DATA_KEYS))) if group == "data" else {}
-            tree[group], tree.choices[group] = (fresh.get(group) or {}) | kept, fresh["choices"][group]
+            tree[group], tree.choices[group] = section | kept, choice
             tree.merge_with({key: value for key, value in fresh.items() if is_own(str(key))})
         return tree
 
@@ -214,11 +216,14 @@ def _as_tree(composed: DictConfig) -> DictConfig:
     values: Any = OmegaConf.to_container(composed)
     hydra = values.pop("hydra")
     chosen = {group: name and name.removesuffix(".yaml") for group, name in hydra["runtime"]["choices"].items()}
+    chosen |= {group: name or chosen.get(group) for group, name in values.pop("choices").items()}
     if chosen["experiment"] and isinstance(values.get("experiment"), dict):
         raise InputError(f"experiment/{chosen['experiment']}.yaml must begin with the line '# @package _global_'.")
     for group, known in RUNNERS.items():
         if (name := chosen.get(group)) not in known:
             raise InputError(f"tsr cannot run {group}={name or 'null'}. {suggest(str(name), known)}")
+        if not isinstance(settings := hydra[group.removeprefix("hydra/")], dict):
+            raise InputError(f"'{group.replace('/', '.')}' is {settings}, but should hold keys. Remove it.")
     if chosen["hydra/launcher"] == SLURM:
         require_slurm()
     ignored = unused_hydra_keys(hydra, values)
@@ -248,6 +253,9 @@ def _start_from(tree: DictConfig, base: RunConfig | None, chosen: list[str]) -> 
     if isinstance(source, str):
         from tsr.config.init_from import inherited, pinned  # imports torch
 
+        if OmegaConf.is_interpolation(tree, "init_from"):  # pinning it would hide which keys it uses
+            written: Any = OmegaConf.to_container(tree)
+            tree.hydra.init_from = written["init_from"]
         values = pinned(source)
         if not (base and values["init_from"] == base.init_from):
             values |= inherited(values["init_from"], chosen)

@@ -24,9 +24,9 @@ def config_text(
     """As in Hydra, a value that is still `???` is shown so."""
     lines = [normalise(line) for line in overrides]
     tree = composer.tree(lines)
-    composer.review(lines, tree)
     with suppress(MissingValueError):
         finish(tree)
+    composer.review(lines, tree)
     values: Any = OmegaConf.to_container(tree)
     if resolve:
         with suppress(MissingValueError):

@@ -87,6 +87,8 @@ class Loader(ConfigLoaderImpl):
 
     def _compose_config_from_defaults_list(self, defaults: list[ResultDefault], repo: Any) -> DictConfig:
         config = super()._compose_config_from_defaults_list(defaults, repo)
+        if config.hydra is None:
+            raise InputError("a config has the key 'hydra' with nothing under it. Remove it.")
         users = super()._compose_config_from_defaults_list(repo.users_part, repo)
         for key, value in leaves(OmegaConf.to_container(users)).items():
             if value == MISSING and key not in GROUPS:  # tsr's default must not stand in for a value that is demanded
@@ -96,18 +98,24 @@ class Loader(ConfigLoaderImpl):
                 values = leaves(OmegaConf.to_container(repo.load_config(part.config_path).config))
                 if any(key.startswith("hydra.sweeper.params.") for key in values):
                     config.hydra.mode = RunMode.MULTIRUN
-        # Hydra records the choice of one option, but none for a list of them.
+        # Hydra records the choice of one option, but nothing for a list of them.
         labels = {group: _listed(group, defaults) for group in (*GROUPS, "experiment")}
-        config.hydra.runtime.choices = labels | dict.fromkeys(repo.written_out, WRITTEN_OUT)
+        config.choices = labels | dict.fromkeys(repo.written_out, WRITTEN_OUT)
         return config
 
 
 def _listed(group: str, defaults: list[ResultDefault]) -> str | None:
     """The options that were chosen for a group, without those that they bring in themselves."""
     inside = f"{group}/"
-    paths = [str(part.config_path) for part in defaults if not str(part.parent).startswith(inside)]
-    names = [path.removeprefix(inside) for path in paths if path.startswith(inside)]
-    return f"[{','.join(names)}]" if len(names) > 1 else next(iter(names), None)
+    parts = [part for part in defaults if part.package in (group, "") and not str(part.parent).startswith(inside)]
+    paths = [str(part.config_path).removesuffix(".yaml") for part in parts]
+    return label([path.removeprefix(inside) for path in paths if path.startswith(inside)])
+
+
+def label(options: Sequence[str]) -> str | None:
+    """What to write after `group=` for these options."""
+    options = [name for name in dict.fromkeys(options) if name != "none"] or options[:1]
+    return f"[{','.join(options)}]" if len(options) > 1 else next(iter(options), None)
 
 
 def _slurm_settings() -> Any:

@@ -1,6 +1,7 @@
 """Laying a user's primary config over tsr's defaults, so that it need hold only what differs."""
 
 import copy
+from dataclasses import replace
 from typing import Any
 
 from hydra._internal.config_repository import CachingConfigRepository, IConfigRepository
@@ -38,37 +39,45 @@ class Files(CachingConfigRepository):
     def lay_over_defaults(self, name: str, overrides: list[Override]) -> None:
         """Put tsr's values, and the groups that the primary config leaves out, before it, and the experiment last."""
         primary = self.load_config(name)
-        if primary.provider == "main":
+        if self._is_tsrs(name):
             return
-        if "/" in name and primary.header["package"] != "_global_":
-            raise InputError(f"{name}.yaml is in a sub-folder, so it must begin with the line '# @package _global_'.")
+        if primary.header["package"] not in (("_global_",) if "/" in name else ("_global_", None)):
+            raise InputError(f"as the primary config, {name}.yaml must begin with the line '# @package _global_'.")
         entries = primary.defaults_list
         if not any(entry.is_self() for entry in entries):
             _append(entries, ConfigDefault(path="_self_"))
         parts, found = self._walk(name, overrides)
-        if any(part.config_path in (PRIMARY, DEFAULTS) and self._is_tsrs(part) for part in parts):
+        if any(self._is_tsrs(str(part.config_path)) for part in parts):
             return
         if not _names("experiment", parts, found):
             _append(entries, GroupDefault(group="/experiment", value=None))
             parts, found = self._walk(name, overrides)
         left_out = [group for group in GROUPS if not _names(group, parts, found)]
         top = [self.load_config(str(part.config_path)).config for part in parts if _is_top(part)]
-        defaults = self.load_config(DEFAULTS)
+        defaults, chosen = self.load_config(DEFAULTS), {*found.override_choices, *found.deletions}
         defaults.defaults_list = [
             entry
             for entry in defaults.defaults_list
             if not isinstance(entry, GroupDefault)
-            or (entry.group in left_out and self._applies(entry, top, entry.group in found.override_choices))
+            or (entry.group in left_out and self._applies(entry, top, entry.group in chosen))
         ]
         entries.insert(0, ConfigDefault(path=f"/{DEFAULTS}"))
         self.users_part = parts
 
     def _walk(self, name: str, overrides: list[Override]) -> tuple[list[ResultDefault], Overrides]:
-        found = Overrides(self, overrides)
-        return _create_defaults_list(self, name, found, prepend_hydra=False, skip_missing=True)[0], found
+        """Hydra's walk of the defaults lists. An option such as `${model}` may need a default, so it stays open."""
+        primary, found = self.load_config(name), Overrides(self, overrides)
+        entries = primary.defaults_list
+        primary.defaults_list = [
+            replace(entry, value=None) if isinstance(entry, GroupDefault) and entry.is_interpolation() else entry
+            for entry in entries
+        ]
+        parts, _ = _create_defaults_list(self, name, found, prepend_hydra=False, skip_missing=True)
+        primary.defaults_list = entries
+        return parts, found
 
-    def _is_tsrs(self, part: ResultDefault) -> bool:
-        return self.load_config(str(part.config_path)).provider == "main"
+    def _is_tsrs(self, name: str) -> bool:
+        return name in (PRIMARY, DEFAULTS) and self.load_config(name).provider == "main"
 
     def _applies(self, entry: GroupDefault, configs: list[Any], is_chosen: bool) -> bool:
         """Whether a group gets an option. A whole section takes the default's place, and gives way to a chosen one."""

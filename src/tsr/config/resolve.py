@@ -110,7 +110,7 @@ def config_errors() -> Iterator[None]:
         raise InputError(f"cannot resolve {where}: {cause}.") from error
     except RecursionError as error:
         raise InputError("cannot compose the config: a defaults list or an interpolation includes itself.") from error
-    except (HydraException, OmegaConfBaseException, RuntimeError, ValueError) as error:
+    except (HydraException, OmegaConfBaseException, RuntimeError, ValueError, KeyError) as error:
         text = one_line(error if str(error) else error.__cause__ or error).partition(": ")[2]
         text = text.partition(" Config search path")[0].partition(" object_type")[0]
         raise InputError(f"cannot compose the config: {text}") from error

@@ -55,9 +55,11 @@ class Experiments(Folder):
         return config_path.startswith("experiment/") and self.file(config_path).is_file()
 
     def is_group(self, config_path: str) -> bool:
-        return config_path.partition("/")[0] == "experiment" and super().is_group(_below_experiment(config_path))
+        return config_path.partition("/")[0] in ("", "experiment") and super().is_group(_below_experiment(config_path))
 
     def list(self, config_path: str, results_filter: ObjectType | None) -> list[str]:
+        if not config_path:
+            return [] if results_filter == ObjectType.CONFIG else ["experiment"]
         names = [path.stem for path in Path(self.path, _below_experiment(config_path)).glob("*.yaml")]
         return [] if results_filter == ObjectType.GROUP else names
 

@@ -60,6 +60,9 @@ def links_of(tree: DictConfig, space: Sequence[str]) -> tuple[dict[str, str], di
     written: Any = OmegaConf.to_container(tree)
     values = {key: value for key, value in leaves(written).items() if not overlap(key, ["hydra"])}
     drawn = {key for line in space for key in keys_set_by(line)}
+    source = written["hydra"].get("init_from")
+    if any(overlap(key, referred_to(values, [("init_from", source)])) for key in drawn):
+        raise InputError(f"'init_from' is {source}, which depends on a searched key. Search over init_from itself.")
     starts = [(key, value) for key, value in values.items() if not is_own(key)]
     in_use = referred_to(values, [*starts, *((key_of(line), line.partition("=")[2]) for line in space)]) | drawn
     links, own = {}, OmegaConf.create({key: value for key, value in written.items() if is_own(str(key))})

@@ -31,9 +31,14 @@ SIMILAR = 0.75  # one wrong letter in four
 
 
 def refuse_hydra_keys(line: str) -> None:
-    """For an override that is not of a group, or is of one of Hydra's."""
+    """For an override that chooses no option of tsr's or the user's groups."""
     for key in keys_set_by(line):
-        if UNUSED_GROUP.match(key) or (key.partition(".")[0] == "hydra" and not overlap(key, RUNNER_KEYS)):
+        if key in RUNNER_KEYS:
+            raise InputError(
+                f"'{key}' cannot be set as a whole. Set its keys, or choose {key.replace('.', '/')}=OPTION."
+            )
+        is_used = key.startswith(tuple(f"{section}." for section in RUNNER_KEYS))
+        if UNUSED_GROUP.match(key) or (key.partition(".")[0] == "hydra" and not is_used):
             instead = INSTEAD.get(
                 ".".join(key.split(".")[:2]), f"Of Hydra's keys it takes {' and '.join(RUNNER_KEYS)}."
             )
@@ -56,7 +61,7 @@ def own_keys_in_use(tree: DictConfig, also: Iterable[tuple[str, Any]] = (), with
     if not any(is_own(str(key)) for key in tree):
         return set()
     values = leaves(OmegaConf.to_container(tree))
-    starts = [(k, v) for k, v in values.items() if not is_own(k) and (with_runners or not k.startswith("hydra."))]
+    starts = [(k, v) for k, v in values.items() if not is_own(k) and (with_runners or not overlap(k, RUNNER_KEYS))]
     return referred_to(values, [*starts, *also])
 
 
@@ -79,7 +84,7 @@ class Review:
         """Those of YAML files. One that an override sets, or that looks misspelt, is an error."""
         for line in (line for line in lines if not line.startswith("~")):
             for key in keys_set_by(line):
-                key = key.rpartition("@")[2].replace("/", ".")
+                key = key if key in self.holders else key.rpartition("@")[2].replace("/", ".")  # a group's package
                 if key in self.ignored:
                     raise InputError(f"tsr does not use '{key}'.")
                 if (top := key.partition(".")[0]) in self.holders and not overlap(key, self.in_use):
