@@ -126,27 +126,32 @@ def random_overrides(pool, count, seed):
     return [generator.sample(pool, generator.randint(2, 6)) for _ in range(count)]
 
 
-def test_overrides_give_what_hydra_gives():
+few_or_many = pytest.mark.parametrize("count", [6, pytest.param(150, marks=pytest.mark.slow)])
+
+
+@few_or_many
+def test_overrides_give_what_hydra_gives(count):
     composer, accepted = Composer(), 0
-    for lines in [*map(str.split, CHOSEN), *random_overrides(OVERRIDES, 14, seed=0)]:
+    for lines in [*map(str.split, CHOSEN), *random_overrides(OVERRIDES, count, seed=0)]:
         config = by_tsr(composer, lines)
         assert config == as_run(by_hydra(lines)), lines
         accepted += bool(config)
-    assert 20 < accepted < 36
+    assert len(CHOSEN) / 2 < accepted < len(CHOSEN) + count - 5
 
 
-def test_a_users_folder_gives_what_hydra_gives(mine, tmp_path):
+@few_or_many
+def test_a_users_folder_gives_what_hydra_gives(mine, tmp_path, count):
     tsrs = yaml.safe_load((files("tsr.conf") / "config.yaml").read_text())
     left_out = [e for e in tsrs.pop("defaults")[1:] if not {"model", "callbacks", "experiment"} & set(e)]
     whole = {"defaults": ["values", *left_out, *yaml.safe_load(USERS_LIST), {"experiment": None}]}
     composer = mine(config=f"defaults: {USERS_LIST}\n{OWN}", values=yaml.dump(tsrs), whole=yaml.dump(whole) + OWN)
     chosen = [[], ["lr=0.3", "callbacks=[ema,mine]"], ["+callbacks=[none]", "~callbacks.mine"], USERS_OVERRIDES]
     accepted = 0
-    for lines in [*chosen, *random_overrides(OVERRIDES + 4 * USERS_OVERRIDES, 10, seed=1)]:
+    for lines in [*chosen, *random_overrides(OVERRIDES + 4 * USERS_OVERRIDES, count, seed=1)]:
         config = by_tsr(composer, lines)
         assert config == as_run(by_hydra(lines, tmp_path, "whole")), lines
         accepted += bool(config)
-    assert accepted > 7
+    assert accepted > len(chosen) + count / 4
 
 
 @pytest.mark.parametrize(

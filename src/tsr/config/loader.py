@@ -29,6 +29,7 @@ from tsr.config.references import leaves
 from tsr.config.resolve import config_errors, hydra_lock, own_resolvers
 from tsr.config.schema import GROUPS
 from tsr.config.sources import BuiltIn, Experiments, Folder
+from tsr.errors import InputError
 
 SLURM = "submitit_slurm"
 JOB_NAME = "tsr"
