@@ -16,7 +16,6 @@ import numpy as np
 import psutil
 from servers import Server, postgres, tracking_server
 
-from tsr.runs.callbacks import CURVES
 from tsr.tracking.artifacts import CHECKPOINT
 from tsr.tracking.record import TRAINING
 from tsr.tracking.store import Store
@@ -50,7 +49,10 @@ def epochs_a_second(store: Store, checkpoint_bytes: int) -> float:
     def send(client: int) -> None:
         for step in range(EPOCHS):
             runs[client].save(CHECKPOINT, checkpoint)
-            runs[client].log({f"epoch/{name}": 0.5 for name in CURVES}, step)
+            runs[client].log(
+                {f"epoch/{name}": 0.5 for name in ("train_loss", "train_acc", "val_loss", "val_acc", "val_f1", "lr")},
+                step,
+            )
 
     started = time.perf_counter()
     with ThreadPoolExecutor(CLIENTS) as pool:

@@ -9,12 +9,12 @@ import torch
 from cli import TINY
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from tsr.runs.assemble import assemble
 
 from tsr.config.compose import Composer
 from tsr.config.plan import make_plan
 from tsr.config.schema import GROUPS, RunConfig
 from tsr.errors import InputError
-from tsr.runs.assemble import assemble
 from tsr.runs.preflight import preflight, try_components
 from tsr.sweeps.search import Search
 from tsr.trust import trust

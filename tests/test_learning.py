@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
+from tsr.runs.assemble import assemble
 
 from tsr.config.compose import Composer
 from tsr.data.drawn.backgrounds import draw_background
@@ -13,7 +14,6 @@ from tsr.data.drawn.drawings import draw_sign
 from tsr.data.drawn.synthetic import draw_splits
 from tsr.data.signset import Splits
 from tsr.inference.detection import FOUND, find_signs
-from tsr.runs.assemble import assemble
 from tsr.training.fit import fit
 from tsr.training.module import SignModule
 

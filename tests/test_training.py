@@ -5,6 +5,7 @@ import pytest
 import torch
 from cli import TINY
 from pytorch_lightning import Callback
+from tsr.runs.assemble import assemble
 
 import tsr
 from tsr.config.compose import Composer
@@ -12,7 +13,6 @@ from tsr.errors import InputError
 from tsr.inference.classifier import Classifier
 from tsr.reports import explore
 from tsr.runs import preflight
-from tsr.runs.assemble import assemble
 from tsr.runs.datasets import load_splits
 from tsr.training import graphs, schedules
 from tsr.training.checkpoint import dump_checkpoint, load_checkpoint

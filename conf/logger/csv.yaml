@@ -1,3 +1,3 @@
 # Also write metrics.csv, under logs/RUN/.
 csv:
-  _target_: tsr.training.loggers.csv
+  _target_: tsr.training.loggers.CSV

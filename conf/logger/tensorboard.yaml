@@ -1,3 +1,3 @@
 # Also write TensorBoard's event files. To see them: tensorboard --logdir logs
 tensorboard:
-  _target_: tsr.training.loggers.tensorboard
+  _target_: tsr.training.loggers.TensorBoard

@@ -30,7 +30,26 @@ def build(spec: Mapping[str, Any], kind: Kind, key: str, **given: Any) -> Any:
 
     That is also what `_partial_: true` asks for: tsr makes the call that supplies the rest.
     """
-    return _call(locate(spec, kind, key), spec, key, given)
+    built = _call(locate(spec, kind, key), spec, key, given)
+    if kind.strict and isinstance(kind.base, type) and not isinstance(built, kind.base):
+        base = f"{kind.base.__module__.partition('.')[0]}'s {kind.base.__name__}"
+        raise InputError(f"'{key}' should be {kind.name}, derived from {base}, and is a {type(built).__name__}.")
+    return built
+
+
+def build_all(section: Spec, kind: Kind, key: str, usual: Spec | None = None, **given: Any) -> dict[str, Any]:
+    """A section maps names to specs, or is itself one. Each object is under its config key.
+
+    A target that takes one of the `usual` settings gets it, unless the spec sets it.
+    """
+    specs = {key: section} if "_target_" in section else {f"{key}.{name}": spec for name, spec in section.items()}
+    built = {}
+    for place, spec in specs.items():
+        if spec:
+            taken = parameters_of(locate(spec, kind, place))
+            defaults = {name: value for name, value in (usual or {}).items() if name in taken}
+            built[place] = build(defaults | spec, kind, place, **given)
+    return built
 
 
 def parameters_of(target: Callable[..., Any]) -> dict[str, inspect.Parameter]:

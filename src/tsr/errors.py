@@ -17,6 +17,17 @@ class InputError(TsrError):
     exit_status = 2
 
 
+class KernelError(TsrError):
+    """tsr's own loops for the CPU cannot be loaded or compiled on this machine."""
+
+    def __init__(self, cause: str) -> None:
+        super().__init__(cause)
+        self.cause = cause
+
+    def __str__(self) -> str:
+        return f"tsr's fast layers cannot be compiled here ({self.cause}). Set trainer.kernels=plain."
+
+
 def suggest(wrong: str, known: Iterable[str], prefix: str = "") -> str:
     """A sentence that offers the nearest known word, or else lists them."""
     words = {word.lower(): word for word in known}

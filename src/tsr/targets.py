@@ -21,6 +21,7 @@ class Kind:
     name: str
     packages: tuple[str, ...]
     base: type | tuple[type, ...] | None = None  # None admits functions too: only for packages that hold nothing else
+    strict: bool = False  # whether the user's code, too, must give an instance of `base`
     anything_named: bool = False  # whether any target that the user wrote is admitted, as for an argument
 
 
@@ -36,7 +37,8 @@ def locate(spec: Mapping[str, Any], kind: Kind, key: str) -> Callable[..., Any]:
     named = kind.anything_named and is_named(path)
     if _is_standard(path) and not named:
         raise InputError(f"'{key}._target_' is {path}, which is not {kind.name} that tsr knows.")
-    if not (within(path, kind.packages) or is_in_trusted_folder(module_name) or has_consent(path)):
+    exports = any(within(package, [module_name]) for package in kind.packages)  # as torch.nn does its losses
+    if not (exports or within(path, kind.packages) or is_in_trusted_folder(module_name) or has_consent(path)):
         raise InputError(
             f"'{key}._target_' is {path}, which is not {kind.name} that tsr knows. "
             f"If you trust that code, name its folder with --config-dir, or add --trust {module_name}."
@@ -53,7 +55,9 @@ def locate(spec: Mapping[str, Any], kind: Kind, key: str) -> Callable[..., Any]:
         raise InputError(f"'{key}._target_': there is no {path}. {offer}")
     target = getattr(module, name)
     if not (callable(target) if named else _is_kind(target, kind, path)):
-        raise InputError(f"'{key}._target_' is {path}, which is not {kind.name}.")
+        may_be = isinstance(kind.base, type) and inspect.isclass(target) and issubclass(target, kind.base)
+        hint = f" that tsr knows. If you trust it, add --trust {path}" * (may_be and not has_consent(path))
+        raise InputError(f"'{key}._target_' is {path}, which is not {kind.name}{hint}.")
     return target
 
 

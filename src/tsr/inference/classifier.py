@@ -3,6 +3,7 @@
 import hashlib
 import io
 import json
+import logging
 from dataclasses import asdict
 from pathlib import Path
 from typing import BinaryIO, Self
@@ -14,13 +15,14 @@ from torch import Tensor, nn
 
 from tsr.components import build
 from tsr.data.signset import SignSet
-from tsr.errors import InputError, one_line
+from tsr.errors import InputError, KernelError, one_line
 from tsr.inference.budget import MAX_PARAMETERS, Extent, check_transforms, is_builtin, measure, parameter_budget
 from tsr.inference.calibration import best_temperature
 from tsr.inference.detection import LONGEST
-from tsr.inference.model_file import FORMAT, USUAL_MARGIN, Blueprint, Header, read_header
+from tsr.inference.model_file import USUAL_MARGIN, Blueprint, Header, format_for, read_header
 from tsr.inference.predictions import Predictions
 from tsr.models.finder import Finder
+from tsr.models.layers import use_plain_layers
 from tsr.models.precision import full_precision
 from tsr.models.summary import Layer, summarise
 from tsr.targets import Kind
@@ -29,11 +31,16 @@ from tsr.transforms.scaling import scale, to_pixels
 
 __all__ = ["USUAL_MARGIN", "Blueprint", "Classifier"]
 
+log = logging.getLogger(__name__)
 MODEL = Kind("a model", ("tsr.models",), nn.Module)
 DETECTOR = Kind("a detector", ("tsr.models.finder",), Finder)
 CPU_BATCH, GPU_BATCH = 128, 1024
 BATCH_VALUES = 2**27  # in one layer of a model from a file, for a whole batch
 MIN_TEMPERATURE, MAX_TEMPERATURE = 0.001, 1000
+
+
+def scoring_batch(device: str) -> int:
+    return GPU_BATCH if device.startswith(("cuda", "mps")) else CPU_BATCH
 
 
 class Classifier(nn.Module):
@@ -43,11 +50,12 @@ class Classifier(nn.Module):
         super().__init__()
         self.blueprint = blueprint
         self.class_names = blueprint.class_names
+        self.outputs = len(self.class_names) + bool(blueprint.finder)  # with a detector, the last is `unknown`
         self.origin: str | None = None  # the file that it was read from
         check_transforms(blueprint.preprocessing, "preprocessing", blueprint.size)
         self.preprocessing = Preprocessing(blueprint.preprocessing)
         self.shape = height, width, channels = self.preprocessing.check(blueprint.size)
-        given = {"channels": channels, "classes": len(self.class_names) + bool(blueprint.finder), "size": height}
+        given = {"channels": channels, "classes": self.outputs, "size": height}
         # The user's network may build parts that it then drops.
         with parameter_budget("model", most_parameters if is_builtin(blueprint.model) else MAX_PARAMETERS):
             self.network: nn.Module = build(blueprint.model, MODEL, "model", **given)
@@ -77,10 +85,17 @@ class Classifier(nn.Module):
     def logits(self, prepared: Tensor, with_unknown: bool = False) -> Tensor:
         """For any number of uint8 images that have been through `preprocessing`."""
         device = next(self.parameters()).device
-        count = CPU_BATCH if device.type == "cpu" else GPU_BATCH
+        count = scoring_batch(device.type)
         batches = prepared.split(min(count, BATCH_VALUES // self.extent.widest) if self.origin else count)
-        with full_precision(device.type):
-            logits = torch.cat([self(to_pixels(batch.to(device)), with_unknown) for batch in batches])
+        try:
+            with full_precision(device.type):
+                logits = torch.cat([self(to_pixels(batch.to(device)), with_unknown) for batch in batches])
+        except KernelError as error:
+            if not self.origin:  # a run must keep to the layers that its config names
+                raise
+            log.warning("tsr's fast layers cannot be compiled here (%s), so it uses torch's own.", error.cause)
+            use_plain_layers(self)
+            return self.logits(prepared, with_unknown)
         if self.origin and not (logits / self.temperature).isfinite().all():
             raise InputError(f"{self.origin} is damaged: its answers are not finite.")
         return logits
@@ -89,9 +104,9 @@ class Classifier(nn.Module):
         logits = self.eval().logits(torch.from_numpy(np.ascontiguousarray(prepared)), with_unknown)
         return (logits / self.temperature).softmax(1).cpu().numpy()
 
-    def calibrate(self, prepared: SignSet) -> None:
-        logits = self.eval().logits(torch.from_numpy(prepared.images), with_unknown=True)
-        self.temperature.fill_(best_temperature(logits, torch.from_numpy(prepared.labels)))
+    def calibrate(self, prepared: np.ndarray, labels: np.ndarray) -> None:
+        logits = self.eval().logits(torch.from_numpy(prepared), with_unknown=True)
+        self.temperature.fill_(best_temperature(logits, torch.from_numpy(labels)))
 
     def score(self, prepared: SignSet) -> Predictions:
         return Predictions(self.probabilities(prepared.images), prepared.labels, prepared.class_names)
@@ -117,7 +132,7 @@ class Classifier(nn.Module):
         return hashlib.sha256(safetensors.torch.save(self._tensors())).hexdigest()[:16]
 
     def to_bytes(self) -> bytes:
-        description = json.dumps({"format": FORMAT, **asdict(self.blueprint)})
+        description = json.dumps({"format": format_for(self.blueprint), **asdict(self.blueprint)})
         return safetensors.torch.save(self._tensors(), {"tsr": description})
 
     @classmethod
@@ -161,7 +176,7 @@ class Classifier(nn.Module):
         if is_builtin(header.blueprint.model):  # the user's network may have lazy layers, without a shape yet
             if {name: tuple(value.shape) for name, value in classifier.state_dict().items()} != header.shapes:
                 raise ValueError("its weights are not those of the network that it describes")
-            if classifier.extent.outputs != (len(classifier.class_names) + bool(classifier.finder),):
+            if classifier.extent.outputs != (classifier.outputs,):
                 raise ValueError("its network does not give one output for each class")
         return classifier
 

@@ -10,8 +10,9 @@ from pydantic import ConfigDict, Field, TypeAdapter, ValidationError, with_confi
 from tsr.components import Spec, describe
 from tsr.errors import InputError, require_format
 from tsr.limits import MAX_VALUES, require_plain
+from tsr.migrations import migrate_model
 
-FORMAT = 1
+FORMAT = 2
 USUAL_MARGIN = 0.13  # around a sign in GTSRB, as a share of its side
 MAX_BYTES, MAX_HEADER_BYTES, MAX_CLASSES = 2**31, 2**23, 100_000
 
@@ -35,6 +36,12 @@ class Blueprint:
     finder: Spec | None = None
 
 
+def format_for(blueprint: Blueprint) -> int:
+    """The lowest that describes it, so that earlier releases can read the file if at all possible."""
+    described = {"model": blueprint.model, "preprocessing": blueprint.preprocessing, "finder": blueprint.finder}
+    return 1 if migrate_model(described, 1) == described else FORMAT
+
+
 class Header(NamedTuple):
     blueprint: Blueprint
     shapes: dict[str, tuple[int, ...]]
@@ -55,12 +62,12 @@ def read_header(file: BinaryIO, file_size: int, what: str) -> Header:
         raise InputError(f"{what} has a header of more than {MAX_HEADER_BYTES // 2**20} MB, the limit.")
     tensors = json.loads(file.read(length))
     description = json.loads(tensors.pop("__metadata__")["tsr"])
-    require_format(description.pop("format", None), FORMAT, what)
+    require_format(version := description.pop("format", None), FORMAT, what)
     require_plain(tensors, f"the header of {what}", 50 * MAX_VALUES)
     require_plain(description | {"class_names": None}, f"the header of {what}")
     require_plain(description["class_names"], f"the list of classes in {what}", MAX_CLASSES + 1)
     try:
-        blueprint = TypeAdapter(Blueprint).validate_python(description)
+        blueprint = TypeAdapter(Blueprint).validate_python(migrate_model(description, version))
     except ValidationError as error:
         key = ".".join(map(str, error.errors()[0]["loc"]))
         raise InputError(f"{what} cannot be used: {describe(error, key):.300}") from error

@@ -1,15 +1,24 @@
 """Faster forms of stock layers. Each is tested against the plain one."""
 
+import importlib
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from tsr.errors import KernelError, one_line
 from tsr.models.cpu.winograd import Winograd, tile_for
 
 
-class ConvPool(nn.Conv2d):
+class PlainConvPool(nn.Conv2d):
     """Convolution without padding, 2×2 max pooling, then ReLU, which has a quarter of the work in that order."""
 
+    def forward(self, x: Tensor) -> Tensor:
+        return F.max_pool2d(super().forward(x), 2).relu()
+
+
+class ConvPool(PlainConvPool):
     def __init__(self, channels: int, filters: int, kernel: int) -> None:
         super().__init__(channels, filters, kernel)
 
@@ -18,10 +27,8 @@ class ConvPool(nn.Conv2d):
         worthwhile = self.in_channels <= 16 and (torch.is_grad_enabled() or len(x) > 4)
         fits = x.ndim == 4 and x.shape[1] == self.in_channels and len(x) > 0 and min(x.shape[2:]) > self.kernel_size[0]
         if worthwhile and fits and _plain_cpu(x):  # the loops check no bounds
-            from tsr.models.cpu.sparse import SparseConvPool  # most networks need no Numba
-
-            return SparseConvPool.apply(x, self.weight, self.bias)
-        return F.max_pool2d(super().forward(x), 2).relu()
+            return _loops("sparse").SparseConvPool.apply(x, self.weight, self.bias)
+        return super().forward(x)
 
 
 class Conv3(nn.Conv2d):
@@ -44,11 +51,25 @@ class Dropout(nn.Dropout):
     def forward(self, x: Tensor) -> Tensor:
         if not (self.training and 0 < self.p < 1 and x.is_cpu):
             return super().forward(x)
-        from tsr.models.cpu.kernels import dropout_mask
-
         mask = torch.empty_like(x, dtype=torch.float32)
-        dropout_mask()(mask.as_strided([mask.numel()], [1]).numpy(), int(torch.randint(2**63 - 1, ())), self.p)
+        fill = _loops("kernels").dropout_mask()
+        fill(mask.as_strided([mask.numel()], [1]).numpy(), int(torch.randint(2**63 - 1, ())), self.p)
         return x * mask.to(x.dtype)
+
+
+def use_plain_layers(network: nn.Module) -> None:
+    """Turn each fast layer into the one that it is derived from, with the same weights."""
+    for layer in network.modules():
+        if type(layer) in (ConvPool, Conv3, Dropout):
+            layer.__class__ = type(layer).__bases__[0]
+
+
+def _loops(name: str) -> Any:
+    """Imported when it is first needed, since most networks need no Numba."""
+    try:
+        return importlib.import_module(f"tsr.models.cpu.{name}")
+    except Exception as error:
+        raise KernelError(f"{one_line(error):.150}") from error
 
 
 def _plain_cpu(x: Tensor) -> bool:

@@ -11,8 +11,8 @@ from tsr.config.schema import RunConfig
 from tsr.data.signset import SignSet
 from tsr.errors import blame
 from tsr.figures.explore import explore_page
-from tsr.runs.assemble import BALANCER, augmentations
 from tsr.runs.datasets import load_splits
+from tsr.tasks.classification.parts import BALANCER, augmentations
 from tsr.transforms.pipeline import Preprocessing
 from tsr.transforms.scaling import to_images, to_pixels
 
@@ -29,11 +29,11 @@ def explore_files(composer: Composer, overrides: Sequence[str]) -> dict[str, str
         return {name: config if name == chosen else composer.option(group, name, overrides) for name in names}
 
     splits = load_splits(config.data)
-    sample = _sample(splits.train)
+    sample = (signs := _sample(splits.train)).images
     preprocessed = {name: Preprocessing(c.preprocessing)(sample) for name, c in options("preprocessing").items()}
     augmenting = {str(config.choices["augmentation"]): config} if config.augmentation else options("augmentation")
     augmented = {
-        f"{name} {draw}": _augmented(sample, option.augmentation, Preprocessing(config.preprocessing), draw)
+        f"{name} {draw}": _augmented(signs, option.augmentation, Preprocessing(config.preprocessing), draw)
         for name, option in augmenting.items()
         for draw in range(1, DRAWS + 1)
         if option.augmentation
@@ -46,13 +46,14 @@ def explore_files(composer: Composer, overrides: Sequence[str]) -> dict[str, str
     return page.files("index.html")
 
 
-def _sample(signs: SignSet) -> np.ndarray:
-    return signs.images[np.sort(np.random.default_rng(0).permutation(len(signs))[:SAMPLES])]
+def _sample(signs: SignSet) -> SignSet:
+    return signs[np.sort(np.random.default_rng(0).permutation(len(signs))[:SAMPLES])]
 
 
-def _augmented(images: np.ndarray, section: Spec, preprocessing: Preprocessing, seed: int) -> np.ndarray:
+def _augmented(signs: SignSet, section: Spec, preprocessing: Preprocessing, seed: int) -> np.ndarray:
     """As the network would get them."""
-    before, after = augmentations(section, preprocessing, images.shape[1])
+    before, after = augmentations(section, preprocessing, signs.images.shape[1], len(signs.class_names))
     torch.manual_seed(seed)
     with blame("augmentation"):
-        return to_images(after(to_pixels(torch.from_numpy(preprocessing(before(images, seed)))))).numpy()
+        pixels = to_pixels(torch.from_numpy(preprocessing(before(signs.images, seed))))
+        return to_images(after.with_labels(pixels, torch.from_numpy(signs.labels))[0])[: len(signs)].numpy()

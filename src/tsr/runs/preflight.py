@@ -10,7 +10,7 @@ from tsr.processes import usable_cores
 from tsr.runs.datasets import find_data, load_splits
 from tsr.runs.rehearsal import try_components, try_on_data
 from tsr.scope import once_per_call
-from tsr.training.hardware import BF16_WORTHWHILE, gpu_count, has_bf16
+from tsr.training.hardware import BF16_WORTHWHILE, gpu_count, has_bf16, has_device
 
 log = logging.getLogger(__name__)
 MAX_THREADS = 8  # networks of this size gain nothing from more
@@ -23,9 +23,7 @@ def preflight(configs: Sequence[RunConfig]) -> list[RunConfig]:
 
 def check(configs: Sequence[RunConfig]) -> list[RunConfig]:
     """The configs, with the fingerprint of their data."""
-    for config in configs:
-        try_components(config)
-    configs = _with_data(configs, _check_data)
+    configs = _with_data(with_working_kernels(configs), _check_data)
     for config in configs:
         try_on_data(config)
     return configs
@@ -36,9 +34,17 @@ def refind_data(configs: Sequence[RunConfig]) -> list[RunConfig]:
     return _with_data(configs, lambda config: find_data(config).data)
 
 
+def with_working_kernels(configs: Sequence[RunConfig]) -> list[RunConfig]:
+    """Try each config. If one needs tsr's kernels, and they cannot be compiled here, all get plain layers."""
+    if not (faults := [fault for config in configs if (fault := try_components(config).kernel_fault)]):
+        return list(configs)
+    _say_once(logging.WARNING, f"tsr's fast layers cannot be compiled here ({faults[0]}), so trainer.kernels=plain.")
+    return [config.changed("trainer", kernels="plain") for config in configs]
+
+
 def rule_out_bf16(configs: Sequence[RunConfig]) -> list[RunConfig]:
     """The part of `auto` that no machine changes: if one network is too small for bf16, none of them uses it."""
-    if min(map(try_components, configs)) >= BF16_WORTHWHILE:
+    if min(try_components(config).multiply_adds for config in configs) >= BF16_WORTHWHILE:
         return list(configs)
     return [c.changed("trainer", precision="fp32") if c.trainer.precision == "auto" else c for c in configs]
 
@@ -46,7 +52,7 @@ def rule_out_bf16(configs: Sequence[RunConfig]) -> list[RunConfig]:
 def choose_hardware(configs: Sequence[RunConfig], cores: int) -> list[RunConfig]:
     """Replace each `auto`, with one choice for all the configs, so that a sweep's trials stay comparable."""
     chosen = []
-    for config in rule_out_bf16(configs):
+    for config in rule_out_bf16(with_working_kernels(configs)):
         trainer = config.trainer
         device = trainer.device if trainer.device != "auto" else "cuda" if gpu_count() else "cpu"
         for key, value in _lacking(config.changed("trainer", device=device)).items():
@@ -66,7 +72,7 @@ def fit_to_machine(config: RunConfig) -> RunConfig:
     """Choose again a saved device or precision that this machine lacks, and say so."""
     for key in ("device", "precision"):
         if value := _lacking(config).get(key):
-            replacement = {"device": "cpu", "precision": "fp32"}[key]
+            replacement = {"device": "cuda" if gpu_count() else "cpu", "precision": "fp32"}[key]
             _say_once(logging.WARNING, f"this machine lacks trainer.{key}={value}, so it uses {replacement}.")
             config = config.changed("trainer", **{key: replacement})
     return config
@@ -97,8 +103,8 @@ def _with_data(configs: Sequence[RunConfig], settle: Callable[[RunConfig], DataC
 
 def _lacking(config: RunConfig) -> dict[str, str]:
     trainer = config.trainer
-    if trainer.device == "cuda" and not gpu_count():
-        return {"device": "cuda"}
+    if trainer.device != "auto" and not has_device(trainer.device):
+        return {"device": trainer.device}
     return {"precision": "bf16"} if trainer.precision == "bf16" and not has_bf16(trainer.device) else {}
 
 

@@ -19,24 +19,25 @@ from pydantic import Field
 import tsr
 from tsr.config.init_from import find_source
 from tsr.config.plain import read_json
-from tsr.config.schema import RunConfig, Section, flatten
+from tsr.config.schema import RunConfig, Section
 from tsr.errors import InputError, listed, require_format
 from tsr.files import fingerprint_code
-from tsr.imports import hash_files, needed_files
+from tsr.imports import hash_files, imported_modules, needed_files, read_sources
 from tsr.scope import once_per_call
 from tsr.targets import Kind, locate
-from tsr.tracking.artifacts import ALLOWED_CODE, CONFIG, ENVIRONMENT
+from tsr.tracking.artifacts import ALLOWED_CODE, CODE, CONFIG, ENVIRONMENT
 from tsr.tracking.client import store_call, to_record
 from tsr.tracking.record import Tag
 from tsr.tracking.run import Run
 from tsr.training.hardware import describe_hardware
-from tsr.trust import resume_command, trusted
+from tsr.trust import ALWAYS, resume_command, targets_in, trusted, within
 
 log = logging.getLogger(__name__)
 FORMAT = 2
 PACKAGES = (
-    "torch", "pytorch-lightning", "numpy", "scipy", "numba", "llvmlite", "albumentations", "albucore", "simsimd",
-    "stringzilla", "opencv-python-headless", "pillow", "pillow-heif", "optuna", "hydra-core", "omegaconf", "mlflow",
+    "torch", "pytorch-lightning", "torchmetrics", "numpy", "scipy", "numba", "llvmlite", "albumentations", "albucore",
+    "simsimd", "stringzilla", "opencv-python-headless", "pillow", "pillow-heif", "optuna", "hydra-core", "omegaconf",
+    "mlflow",
 )  # fmt: skip
 MAX_VALUES = 200_000
 USERS_OWN = Kind("the user's code", packages=())
@@ -85,7 +86,18 @@ def record_setting(run: Run, config: RunConfig) -> None:
         hardware = describe_hardware(config.trainer.device)
         run.save(CONFIG, config.to_yaml())
         run.log_once(params=config.params(), tags=_tags(hardware))
+        keep_user_code(run, config)
         now.model_copy(update={"hardware": hardware}).save(run)
+
+
+def keep_user_code(run: Run, config: RunConfig) -> None:
+    """Copy the user's modules that the run has imported, as it imported them. Nothing in tsr reads the copies."""
+    files = _files_of(config.model_dump())
+    imported = imported_modules() if files else {}
+    modules = {name: path for name, path in files.items() if path.suffix == ".py" and str(path) in imported}
+    for name, source in read_sources(modules).items():
+        if not run.has(copy := f"{CODE}/{name}"):
+            run.save(copy, source)
 
 
 def record_sweep(parent: Run, configs: Iterable[RunConfig]) -> None:
@@ -119,7 +131,7 @@ def refusal(changed: Sequence[str], run: Run) -> InputError:
 def require_model_code(run: Run) -> None:
     """Weights mean something only with the code that they were trained with."""
     config = RunConfig.from_yaml(run.read(CONFIG), CONFIG)
-    now = Environment(user_code=_code_of({"model": config.model, "preprocessing": config.preprocessing}))
+    now = Environment(user_code=hash_files(_files_of([config.model, config.preprocessing])))
     family = [run, *parent_of(run)]
     known = [*records_of([run]), *(records_of(family, ALLOWED_CODE) if Tag.CODE_CHANGED in run.record.tags else [])]
     if known and all(changed := [changed_files(now, [earlier]) for earlier in known]):
@@ -150,17 +162,17 @@ def _upgrades(before: Environment, now: Environment) -> list[str]:
 
 def user_code(configs: Iterable[RunConfig]) -> Hashes:
     """The user's files that these configs need, as this process has imported them."""
-    return _code_of([config.model_dump() for config in configs]) if trusted().folders else {}
+    return hash_files(_files_of([config.model_dump() for config in configs]))
 
 
-def _code_of(sections: object) -> Hashes:
-    targets = {str(value) for key, value in flatten(sections) if key.endswith("._target_")}
+def _files_of(sections: object) -> dict[str, Path]:
     modules = []
-    for target in sorted(targets):
-        with suppress(InputError):  # it is not the user's, or building it will name the mistake
-            locate({"_target_": target}, USERS_OWN, target)  # imports it, which may add to the search path
-            modules.append(target.rpartition(".")[0])
-    return hash_files(needed_files(modules, trusted().folders))
+    for target in sorted(set(targets_in(sections))):
+        if not within(target, ALWAYS):
+            with suppress(InputError):  # it has no consent, or building it will name the mistake
+                locate({"_target_": target}, USERS_OWN, target)  # imports it, which may add to the search path
+                modules.append(target.rpartition(".")[0])
+    return needed_files(modules, trusted().folders)
 
 
 def _tags(hardware: Mapping[str, str]) -> dict[str, str]:

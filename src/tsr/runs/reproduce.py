@@ -1,5 +1,6 @@
 """Training a saved config again, and saying whether the result is the same."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -8,18 +9,19 @@ from tsr.config.compose import Composer
 from tsr.config.init_from import SourceChangedError, find_source
 from tsr.config.overrides import key_of
 from tsr.config.schema import HARDWARE, MAX_BYTES, RunConfig
-from tsr.errors import InputError
-from tsr.inference.classifier import Classifier
+from tsr.errors import InputError, listed
 from tsr.migrations import UNRECORDED
 from tsr.runs.datasets import DataChangedError, find_data
 from tsr.runs.preflight import fit_to_machine, preflight
-from tsr.runs.provenance import Environment, changed_files
+from tsr.runs.provenance import Environment, changed_files, user_code
 from tsr.runs.saved import try_saved
 from tsr.runs.train import train_new
-from tsr.tracking.artifacts import CONFIG, MODEL
+from tsr.tracking.artifacts import CODE, CONFIG
 from tsr.tracking.record import FINISHED, SCORES, TRAINING, RunRecord, Tag
 from tsr.tracking.run import Run
 from tsr.tracking.store import open_store
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,7 @@ def reproduce(reference: str, overrides: Sequence[str], composer: Composer, comm
         if not compare:
             raise InputError(f"{error} To start from the new one, add init_from={saved.init_from}.") from error
         config = error.config
-    try_saved([composer.config(overrides, config)])
+    _try_with_todays_code(composer.config(overrides, config), source)
     try:
         config = with_overrides(config, overrides, composer)
     except DataChangedError as error:
@@ -76,6 +78,23 @@ def with_overrides(saved: RunConfig, overrides: Sequence[str], composer: Compose
     return config
 
 
+def _try_with_todays_code(config: RunConfig, source: Run | None) -> None:
+    """Name the user's files that have changed since the source ran. Its copy of them is only pointed to."""
+    kept = Environment.of(source) if source else None
+    if not (source and kept and kept.user_code):
+        return try_saved([config])
+    place = source.folder / CODE if source.folder else f"its artifact {CODE}/"
+    has_copy = any(source.has(f"{CODE}/{name}") for name in kept.user_code if ".." not in name)
+    hint = f" The run's own copy is in {place}. To use that, name it with --config-dir." * has_copy
+    now = user_code([config])
+    if changed := [name for name, digest in kept.user_code.items() if now.get(name, digest) != digest]:
+        log.warning("your code has changed since the run: %s. Today's is used.%s", listed(changed, 20), hint)
+    try:
+        try_saved([config])
+    except InputError as error:
+        raise InputError(f"{error}{hint * ('_target_' in str(error))}") from error
+
+
 def _read_source(reference: str) -> tuple[Run | None, RunConfig]:
     path = Path(reference).expanduser()
     if path.is_file():
@@ -90,8 +109,12 @@ def _read_source(reference: str) -> tuple[Run | None, RunConfig]:
 def _differing_results(source: Run, run: Run) -> list[str]:
     if source.record.status != FINISHED:
         return [f"the source is {source.record.status}, and has no weights to compare"]
-    before, after = (Classifier.from_bytes(r.read(MODEL)).fingerprint for r in (source, run))
-    shared = [name for name in SCORES if name in source.record.metrics and name in run.record.metrics]
+    before, after = (r.record.tags.get(Tag.WEIGHTS) for r in (source, run))
+    shared = [
+        name
+        for name in dict.fromkeys([*SCORES, run.record.monitor.name])
+        if name in source.record.metrics and name in run.record.metrics
+    ]
     scores = _changes({name: source.record.metrics[name] for name in shared}, run.record.metrics)
     return (["the weights"] if before != after else []) + scores
 

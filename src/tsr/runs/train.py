@@ -1,35 +1,28 @@
 """Training one run. A lone run, a sweep's trial and a resumed run all go through `train`."""
 
 import logging
-import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping
 
 import torch
-from pytorch_lightning import Callback
 
-from tsr.analysis.scores import per_class_csv
 from tsr.analysis.tables import to_csv
-from tsr.config.init_from import load_model
 from tsr.config.schema import RunConfig
-from tsr.data.cache import preprocessed
-from tsr.data.signset import SignSet, Splits
+from tsr.data.signset import Splits
 from tsr.errors import TsrError, one_line
-from tsr.inference.classifier import Classifier
-from tsr.models.summary import layer_table
 from tsr.progress import Bar
 from tsr.runs import image_list
-from tsr.runs.assemble import assemble
-from tsr.runs.callbacks import Progress, Prune, PrunedError, Record, Report
 from tsr.runs.datasets import load_splits
-from tsr.runs.provenance import record_setting
-from tsr.tracking.artifacts import CHECKPOINT, CLASS_COUNTS, CONFIG, IMAGES, LAYERS, MODEL
+from tsr.runs.provenance import keep_user_code, record_setting
+from tsr.runs.watchers import Progress, PrunedError, Pruner, Record, Report, RunLogger, addons_of, keep_logs
+from tsr.tasks.registry import task_of
+from tsr.tasks.task import Results
+from tsr.tracking.artifacts import CHECKPOINT, CLASS_COUNTS, CONFIG, IMAGES
 from tsr.tracking.record import FINISHED, KILLED, TRAINING, RunRecord, Tag
 from tsr.tracking.run import DeletedError, Run
 from tsr.tracking.store import Store
 from tsr.training.checkpoint import load_checkpoint
 from tsr.training.fit import fit
 from tsr.training.hardware import set_up_process
-from tsr.training.module import SignModule
 
 log = logging.getLogger(__name__)
 
@@ -59,6 +52,8 @@ def start_run(store: Store, config: RunConfig, name: str, tags: Mapping[Tag, obj
     if is_synthetic(config):
         tags = {**tags, Tag.SYNTHETIC: "true"}
         name = name if parent or "synthetic" in name else f"{name} (synthetic)"
+    monitor = task_of(config).monitor
+    tags = {**tags, Tag.MONITOR: monitor.name, Tag.MONITOR_MODE: "max" if monitor.higher_is_better else "min"}
     return store.create(name, TRAINING, {**tags, Tag.DATA: config.data.fingerprint}, {CONFIG: config.to_yaml()}, parent)
 
 
@@ -66,61 +61,48 @@ def is_synthetic(config: RunConfig) -> bool:
     return config.data.source.get("_target_") == "tsr.data.sources.synthetic"
 
 
-def train(
-    run: Run, config: RunConfig, report: Report, gpu: int = 0, pruner: Callable[[Sequence[float]], bool] | None = None
-) -> None:
+def train(run: Run, config: RunConfig, report: Report, gpu: int = 0, pruner: Pruner = None) -> None:
     """Train from the run's checkpoint, or from the start, and close the run. Call it within `run.truthful()`."""
-    device = torch.device("cuda", gpu) if config.trainer.device == "cuda" else torch.device("cpu")
+    device = torch.device(f"cuda:{gpu}" if config.trainer.device == "cuda" else config.trainer.device)
     set_up_process(device.type, int(config.trainer.threads))
     record_setting(run, config)
     splits = load_splits(config.data)
     if splits.fingerprint != config.data.fingerprint:
         raise TsrError(f"the data in {config.data.root} has changed since this run was set up.")
     _log_images(run, splits)
-    parts = assemble(config, splits.model_classes)
-    classifier, data = parts.classifier, parts.datamodule(splits, config.data.batch_size)
-    layers = classifier.layers()
-    run.save(LAYERS, layer_table(layers))
-    module = SignModule(classifier, parts.recipe, data.steps_per_epoch)
-    if config.init_from:
-        classifier.start_from(load_model(config.init_from))
-    if run.has(CHECKPOINT):
-        load_checkpoint(module, run.read(CHECKPOINT))
-    callbacks: list[Callback] = [Record(run, module), Progress(report), *([Prune(pruner)] if pruner else [])]
+    task = task_of(config)
+    module, data, files = training = task.set_up(splits)
+    save_results(run, Results({}, files))
+    addons, record = addons_of(config, run.record.short_id), Record(run, module, pruner)
+    if addons:
+        module.hparams.update(params := config.params())
+        for logger in addons.loggers.values():
+            logger.log_hyperparams(params)
+    checkpoint = load_checkpoint(run.read(CHECKPOINT)) if run.has(CHECKPOINT) else None
+    watchers = Progress(report), RunLogger(run, task.scores)
     try:
-        fit(module, data, device, callbacks)
+        fit(module, data, device, checkpoint, record.epoch_done, addons, watchers)
     except PrunedError:
         run.log(tags={Tag.PRUNED: len(module.history)})
         run.end(KILLED, f"pruned after epoch {len(module.history)}")
     else:
-        if data.val:
-            classifier.calibrate(data.val)
-        run.save(MODEL, classifier.to_bytes())
-        scored = {name: signs for name, signs in splits.present().items() if name != "test" or config.trainer.test}
-        metrics = score(run, classifier, scored) | {
-            "epochs": len(module.history),
-            "kept_epoch": module.kept_epoch,
-            "seconds": sum(epoch["seconds"] for epoch in module.history),
-            "parameters": sum(parameter.numel() for parameter in classifier.parameters()),
-            "multiply_adds": sum(layer.multiply_adds for layer in layers),
-        }
-        run.log_once(metrics, tags={Tag.WEIGHTS: classifier.fingerprint})
+        record.log_curves()
+        keep_logs(run, addons)
+        results = task.conclude(training, splits)
+        seconds = sum(epoch["seconds"] for epoch in module.history)
+        results.metrics.update(epochs=len(module.history), kept_epoch=module.kept_epoch, seconds=seconds)
+        keep_user_code(run, config)  # it may have imported more as it ran
+        save_results(run, results)
         run.end(FINISHED)
     run.remove(CHECKPOINT)
 
 
-def score(run: Run, classifier: Classifier, sets: Mapping[str, SignSet]) -> dict[str, float]:
-    """Accuracy on each set. The run gets the predictions and per-class scores of those it was not trained on."""
-    metrics: dict[str, float] = {}
-    for name, signs in sets.items():
-        predictions = classifier.score(preprocessed(signs, classifier.preprocessing))
-        if not math.isfinite(predictions.loss):
-            raise TsrError("the loss of the final weights is not finite. Lower 'optimizer.lr'.")
-        metrics |= {f"{name}_acc": predictions.accuracy, f"{name}_loss": predictions.loss}
-        if name != "train":
-            run.save(f"{name}/predictions.npz", predictions.to_bytes())
-            run.save(f"{name}/per_class.csv", per_class_csv(predictions))
-    return metrics
+def save_results(run: Run, results: Results) -> None:
+    """The metrics come last, so a run that has them has the files."""
+    for name, content in results.files.items():
+        run.save(name, content)
+    if results.metrics:
+        run.log_once(results.metrics, tags={Tag.WEIGHTS: results.weights} if results.weights else None)
 
 
 def _log_images(run: Run, splits: Splits) -> None:

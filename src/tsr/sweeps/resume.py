@@ -5,7 +5,7 @@ import logging
 
 from tsr.config.init_from import find_source
 from tsr.config.plan import Plan
-from tsr.runs.preflight import fit_to_machine, refind_data
+from tsr.runs.preflight import fit_to_machine, refind_data, with_working_kernels
 from tsr.runs.provenance import Environment, environment, record_upgrade, records_of
 from tsr.runs.resume import check_code, read_start, record_code
 from tsr.runs.saved import try_saved
@@ -29,6 +29,7 @@ def resume_sweep(
     configs = [find_source(trial.config if plan.on_slurm else fit_to_machine(trial.config)) for trial in plan.trials]
     plan = plan.with_configs(configs)
     try_saved(configs := possible_configs(plan))
+    plan = plan.with_configs(with_working_kernels([trial.config for trial in plan.trials]))
     now = environment(configs)
     finished = set() if plan.search else {record.trial for record in store.trials(parent.record) if record.is_done}
     left = environment(config for number, config in enumerate(configs) if number not in finished)

@@ -32,17 +32,17 @@ MAX_REFERENCES = 200
 
 
 @dataclass(frozen=True)
-class MedianRule:
+class MedianPruner:
     """Whether a trial's best epoch so far is below the median of the finished trials at that epoch."""
 
     finished: list[list[float]]
     startup_trials: int
     warmup_epochs: int
 
-    def __call__(self, accuracies: Sequence[float]) -> bool:
+    def __call__(self, merits: Sequence[float]) -> bool:
         study = optuna.create_study(direction="maximize")
         study.add_trials([create_trial(value=max(c), intermediate_values=dict(enumerate(c, 1))) for c in self.finished])
-        trial = create_trial(state=TrialState.RUNNING, intermediate_values=dict(enumerate(accuracies, 1)))
+        trial = create_trial(state=TrialState.RUNNING, intermediate_values=dict(enumerate(merits, 1)))
         return optuna.pruners.MedianPruner(self.startup_trials, self.warmup_epochs).prune(study, trial)
 
 
@@ -76,21 +76,22 @@ class Search:
         if "init_from" in drawn:
             config = find_source(config.model_copy(update={"init_hash": None}))
         if config.data.val_share == 0:
-            raise InputError("a search maximises validation accuracy, and data.val_share=0 leaves none.")
+            raise InputError("a search needs a validation score, and data.val_share=0 leaves none.")
         swept = variant.swept | {key_of(line): value_of(line) for line in lines}
         return Trial(overrides=variant.overrides + lines, swept=swept, config=config, config_name=variant.config_name)
 
-    def pruner(self, epochs: int) -> MedianRule | None:
+    def pruner(self, epochs: int) -> MedianPruner | None:
         warmup = max(1, math.ceil(self.settings.prune_after * epochs))
-        return MedianRule(list(self.curves), self.settings.startup_trials, warmup) if self.settings.prune else None
+        return MedianPruner(list(self.curves), self.settings.startup_trials, warmup) if self.settings.prune else None
 
     def tell(self, run: Run, drawn: dict[str, Any]) -> None:
-        record, curve = run.record, run.curve("epoch/val_acc")
+        record, monitor = run.record, run.record.monitor
+        curve = {step: monitor.merit(value) for step, value in run.curve(f"epoch/{monitor.name}").items()}
         state = {FINISHED: TrialState.COMPLETE, PRUNED: TrialState.PRUNED}.get(record.status, TrialState.FAIL)
-        value = record.metrics["val_acc"] if state == TrialState.COMPLETE else None
+        value = monitor.merit(record.metrics[monitor.name]) if state == TrialState.COMPLETE else None
         if asked := self.asked.pop(record.trial, None):
-            for step, accuracy in curve.items():
-                asked.report(accuracy, step)
+            for step, merit in curve.items():
+                asked.report(merit, step)
             self.study.tell(asked, value, state)
         else:
             known: dict[str, Any] = {"params": drawn, "distributions": self.space, "intermediate_values": curve}

@@ -7,24 +7,26 @@ import json
 import logging
 from contextlib import suppress
 
+import torch
+
 from tsr.config.compose import require_slurm
 from tsr.config.plan import Plan, Trial
 from tsr.config.schema import RunConfig
-from tsr.errors import TsrError
-from tsr.inference.classifier import Classifier
+from tsr.errors import InputError, TsrError
 from tsr.interrupts import on_interrupt
 from tsr.processes import usable_cores
 from tsr.progress import Bar
 from tsr.runs.datasets import load_splits
 from tsr.runs.preflight import check, choose_hardware, fit_to_machine, rule_out_bf16
 from tsr.runs.provenance import record_sweep
-from tsr.runs.train import is_synthetic, score, start_run
+from tsr.runs.train import is_synthetic, save_results, start_run
 from tsr.sweeps.launchers.base import Launcher
 from tsr.sweeps.launchers.job_commands import require_consent
 from tsr.sweeps.launchers.local import LocalLauncher, most_at_once
 from tsr.sweeps.search import Search, possible_configs
+from tsr.tasks.registry import task_of
 from tsr.tracking.artifacts import CONFIG, MODEL, PLAN
-from tsr.tracking.record import DELETED, FAILED, FINISHED, SWEEP, RunRecord, Tag, comparable, ranked
+from tsr.tracking.record import DELETED, FAILED, FINISHED, SWEEP, RunRecord, Tag, comparable, ranked, shared_monitor
 from tsr.tracking.run import DeletedError, Run
 from tsr.tracking.store import Store, open_store
 from tsr.training.hardware import set_up_process
@@ -39,6 +41,8 @@ def start_sweep(plan: Plan, command: str) -> "Sweep":
     corners = [trial.config for trial in Search(plan, plan.search).corners()] if plan.search else []
     trust_typed(targets_in([config.model_dump() for config in corners]))
     configs = check([*(trial.config for trial in plan.trials), *corners])
+    if plan.search and len({task_of(config).monitor for config in configs}) > 1:
+        raise InputError("a search needs one score to improve, so its trials cannot differ in 'trainer.monitor'.")
     if plan.on_slurm:  # the rest is chosen on the node that trains
         configs = rule_out_bf16(configs)
     else:
@@ -164,13 +168,13 @@ class Sweep:
         for number, record in self.records.items():
             if record.id not in present:
                 self.records[number] = Run(self.store.client, record).refresh()
-        best = self.ranking[0]
-        if best.status == FINISHED and "val_acc" in best.metrics:
+        best, name = self.ranking[0], shared_monitor(self.ranking).name
+        if best.status == FINISHED and name in best.metrics:
             if self.search and self.configs[0].trainer.test and "test_acc" not in best.metrics:
                 self._test(self.search, Run(self.store.client, best))
             with suppress(DeletedError):
                 if comparable(self.ranking):
-                    self.parent.log({"best_val_acc": best.metrics["val_acc"]}, tags={Tag.BEST: best.id})
+                    self.parent.log({f"best_{name}": best.metrics[name]}, tags={Tag.BEST: best.id})
         if missing := [record.status for record in self.records.values() if not record.is_done]:
             fate = "did not finish" + ", or were deleted" * (DELETED in missing)
             self.parent.end(FAILED, f"{len(missing)} of {self.plan.size} trials {fate}")
@@ -181,17 +185,18 @@ class Sweep:
 
     def _test(self, search: Search, best: Run) -> None:
         config = search.trial(json.loads(best.record.tags[Tag.DRAWN])).config
-        if test := load_splits(config.data).test:
+        if (splits := load_splits(config.data)).test:
             trainer = fit_to_machine(RunConfig.from_yaml(best.read(CONFIG), CONFIG)).trainer
             set_up_process(trainer.device, int(trainer.threads))
-            classifier = Classifier.from_bytes(best.read(MODEL)).to(trainer.device)
-            best.log_once(score(best, classifier, {"test": test}))
+            task = task_of(config.model_copy(update={"trainer": trainer}))
+            save_results(best, task.test(best.read(MODEL), splits, torch.device(trainer.device)))
             self.records[best.record.trial] = best.refresh()
 
 
 def _announce(record: RunRecord, position: str) -> None:
     if record.status == FINISHED:
-        result = f"val_acc {record.metrics['val_acc']:.4f}" if "val_acc" in record.metrics else "finished"
+        name = record.monitor.name
+        result = f"{name} {record.metrics[name]:.4f}" if name in record.metrics else "finished"
         log.info("%s %s: %s", position, record.name, result)
     elif record.is_done:
         log.info("%s %s: %s", position, record.name, record.cause)

@@ -8,4 +8,6 @@ ALLOWED_CODE = "allowed_code.json"
 LAYERS = "layers.txt"
 CLASS_COUNTS = "train/class_counts.csv"
 IMAGES = "images.csv"
+PROFILE = "profile.txt"
+CODE = "code"  # a folder
 PLAN = "sweep.json"

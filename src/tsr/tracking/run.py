@@ -3,7 +3,7 @@
 import tempfile
 import time
 import traceback
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cached_property
@@ -58,6 +58,15 @@ class Run:
                 [Param(key, str(value)[:MAX_PARAM_VAL_LENGTH]) for key, value in (params or {}).items()],
                 [RunTag(str(key), str(value)) for key, value in (tags or {}).items()],
                 synchronous=True,
+            )
+
+    @store_call()
+    def log_points(self, points: Iterable[tuple[str, float, int]]) -> None:
+        """Each is a metric's name, its value and its step."""
+        now = int(time.time() * 1000)
+        with self._changing():
+            self.client.log_batch(
+                self.id, [Metric(key, value, now, step) for key, value, step in points], synchronous=True
             )
 
     def log_once(

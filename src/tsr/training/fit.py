@@ -2,41 +2,145 @@
 
 import logging
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import asdict
+from typing import Any
 
 import torch
-from pytorch_lightning import Callback, LightningModule, Trainer
+from pytorch_lightning import Callback, Trainer
+from pytorch_lightning.callbacks import Checkpoint as CheckpointCallback
+from pytorch_lightning.callbacks import ProgressBar
+from pytorch_lightning.loggers import Logger
 from pytorch_lightning.plugins.environments import LightningEnvironment
 
-from tsr.training.datamodule import SignData
-from tsr.training.module import SignModule
+from tsr.training.addons import Addons
+from tsr.training.checkpoint import IN_MEMORY, Checkpoint, Checkpoints, require_storable
+from tsr.training.datamodule import MemoryData
+from tsr.training.module import TaskModule
+from tsr.training.recipe import needs_closure
 
-logging.getLogger("pytorch_lightning").setLevel(logging.ERROR)
+# These tell of the hardware, and give tips. What a callback has to say still shows.
+CHATTY = (
+    "pytorch_lightning.utilities.rank_zero", "lightning_fabric.utilities.rank_zero",
+    "pytorch_lightning.accelerators", "pytorch_lightning.trainer",
+)  # fmt: skip
+# Gets the run's state after each epoch. None stands for one that cannot be resumed exactly.
+EpochDone = Callable[[Checkpoint | None], None]
 
 
-class CloseEpoch(Callback):
-    """Lightning calls a module's own hook after the callbacks, which need the epoch's scores."""
+def fit(
+    module: TaskModule,
+    data: MemoryData,
+    device: torch.device,
+    checkpoint: Checkpoint | None = None,
+    epoch_done: EpochDone = lambda checkpoint: None,
+    addons: Addons | None = None,
+    watchers: Sequence[Callback | Logger] = (),
+) -> None:
+    """Train for the epochs that are left. The model ends on the device, with the weights that the run keeps.
 
-    def on_train_epoch_end(self, trainer: Trainer, module: LightningModule) -> None:
-        assert isinstance(module, SignModule)
-        module.close_epoch()
-        trainer.should_stop = module.finished
-
-
-def fit(module: SignModule, data: SignData, device: torch.device, callbacks: Sequence[Callback] = ()) -> None:
-    """Train for the epochs that are left. The classifier ends on the device, with the weights that the run keeps."""
-    if not module.finished:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", module="pytorch_lightning|lightning_fabric")
-            trainer = Trainer(
-                accelerator=device.type,
-                devices=[device.index or 0] if device.type == "cuda" else 1,
-                max_epochs=module.recipe.epochs - len(module.history),
-                callbacks=[CloseEpoch(), *callbacks],
-                plugins=[LightningEnvironment()],  # one process, also inside a Slurm job
-                barebones=True,
+    `watchers` are tsr's own, and content with bundles.
+    """
+    addons, module.batches = addons or Addons(), data.train.batches
+    if checkpoint:
+        module.on_load_checkpoint(checkpoint)
+        rest = {name: value for name, value in module.state_dict().items() if not name.startswith("model.")}
+        checkpoint["state_dict"] = rest | checkpoint["state_dict"]  # 0.1.0 saved only the model's
+    if checkpoint and (checkpoint.get("finished") or module.stops_early or len(module.history) >= module.recipe.epochs):
+        module.load_state_dict(checkpoint["state_dict"])
+    else:
+        if can_bundle(module.to(device), addons):
+            module.bundle(data.bundle())
+        with _quietly():
+            trainer = make_trainer(
+                module, device, addons, Epochs(Checkpoints(checkpoint), epoch_done, addons), watchers
             )
-            trainer.fit(module.train(), data)
+            trainer.fit(module.train(), data, ckpt_path=IN_MEMORY if checkpoint else None)
+        module.on_save_checkpoint(final := {"finished": True, "state_dict": module.state_dict()})
+        epoch_done(final)
     if module.best_weights:
-        module.classifier.load_state_dict(module.best_weights)
-    module.classifier.to(device)
+        module.model.load_state_dict(module.best_weights)
+    module.model.to(device)
+
+
+def can_bundle(module: TaskModule, addons: Addons) -> bool:
+    """Only if nothing needs to see or change single steps."""
+    recipe = module.recipe
+    return recipe.loop.is_plain and not addons and not needs_closure(recipe.optimizer(module.model.parameters()))
+
+
+class Epochs(Callback):
+    """The first of the callbacks, so that the others find each epoch seeded and its scores logged."""
+
+    def __init__(self, checkpoints: Checkpoints, epoch_done: EpochDone, addons: Addons) -> None:
+        self.checkpoints, self.epoch_done, self.addons, self.has_trained = checkpoints, epoch_done, addons, False
+
+    def on_train_epoch_start(self, trainer: Trainer, module: Any) -> None:
+        if self.has_trained:
+            for key, callback in self.addons.callbacks.items():
+                require_storable(callback.state_dict(), key)
+            for logger in trainer.loggers:
+                logger.save()
+            self.epoch_done(self.checkpoints.take(trainer) if self.addons.can_resume else None)
+        module.open_epoch()
+
+    def on_validation_epoch_end(self, trainer: Trainer, module: Any) -> None:
+        scores = module.close_split("val")
+        if not module.batch_sizes:
+            module.log_dict(scores, prog_bar=True)
+
+    def on_train_epoch_end(self, trainer: Trainer, module: Any) -> None:
+        scores = module.close_split("train")
+        if not module.batch_sizes:
+            module.log_dict({name: value for name, value in scores.items() if name != "train_loss"})
+        module.close_epoch()
+        self.has_trained = True
+        trainer.should_stop = trainer.should_stop or module.stops_early
+
+
+def make_trainer(
+    module: TaskModule, device: torch.device, addons: Addons, epochs: Epochs, watchers: Sequence[Callback | Logger] = ()
+) -> Trainer:
+    callbacks = [epochs, *addons.callbacks.values(), *(found for found in watchers if isinstance(found, Callback))]
+    options: dict[str, Any] = {"barebones": True}
+    if not module.batch_sizes:
+        options = asdict(module.recipe.loop) | {
+            "logger": [*addons.loggers.values(), *(found for found in watchers if isinstance(found, Logger))],
+            "profiler": addons.profiler,
+            "default_root_dir": addons.folder,
+            "enable_checkpointing": any(isinstance(callback, CheckpointCallback) for callback in callbacks),
+            "enable_progress_bar": any(isinstance(callback, ProgressBar) for callback in callbacks),
+            "enable_model_summary": False,
+            "num_sanity_val_steps": 0,  # the rehearsal has tried a validation step
+        }
+    return Trainer(
+        accelerator=device.type,
+        devices=[device.index or 0] if device.type == "cuda" else 1,
+        max_epochs=module.recipe.epochs,
+        callbacks=callbacks,
+        plugins=[LightningEnvironment(), epochs.checkpoints],  # one process, also inside a Slurm job
+        **options,
+    )
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """Also undoes Lightning's answer to Ctrl-C, which is to exit."""
+    with ExitStack() as undo, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", module="pytorch_lightning|lightning_fabric")
+        for logger in map(logging.getLogger, CHATTY):
+            undo.callback(logger.setLevel, logger.level)
+            logger.setLevel(logging.ERROR)
+        try:
+            yield
+        except SystemExit as error:
+            if isinstance(error.__context__, KeyboardInterrupt):
+                raise error.__context__ from None
+            raise
+
+
+def try_trainer(module: TaskModule, addons: Addons) -> None:
+    """Lightning checks its arguments as a Trainer is made. No hook runs, so a callback does nothing twice."""
+    with _quietly():
+        make_trainer(module, torch.device("cpu"), addons, Epochs(Checkpoints(None), lambda _: None, addons))

@@ -9,13 +9,17 @@ import torch
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
-Step = Callable[[Tensor, Tensor], Tensor]
+from tsr.training.datamodule import Batch
+
+Output = dict[str, Tensor]
+Step = Callable[[Batch], Output]
 WARM_UP = 2  # ordinary steps before a capture, in which the optimizer and cuDNN set themselves up
 
 
 def can_capture(model: nn.Module, optimizer: Optimizer) -> bool:
     """A replay skips all Python, so a user's own layer or optimizer, which may decide things there, is left alone."""
     known = all(type(part).__module__.startswith(("torch.", "tsr.")) for part in (*model.modules(), optimizer))
+    known = known and all(getattr(part, "capturable", True) for part in model.modules())
     return known and bool("capturable" in optimizer.defaults or optimizer.defaults.get("fused"))
 
 
@@ -31,9 +35,8 @@ def place_counters(optimizer: Optimizer, captured: bool) -> None:
 
 class Capture(NamedTuple):
     graph: torch.cuda.CUDAGraph
-    images: Tensor
-    labels: Tensor
-    output: Tensor
+    batch: Batch
+    output: Output
 
 
 class GraphedStep:
@@ -46,28 +49,28 @@ class GraphedStep:
         self.seen: Counter[object] = Counter()
         self.captures: dict[object, Capture] = {}
 
-    def __call__(self, images: Tensor, labels: Tensor) -> Tensor:
+    def __call__(self, batch: Batch) -> Output:
         groups = self.optimizer.param_groups
         for rate, group in zip(self.rates, groups, strict=True):
             rate.fill_(group["lr"])
-        key = images.shape, *((group.get("momentum"), group.get("betas")) for group in groups)
+        key = batch[0].shape, *((group.get("momentum"), group.get("betas")) for group in groups)
         if key not in self.captures:
             self.seen[key] += 1
             with self._aside():
                 if self.seen[key] <= WARM_UP:
-                    return self.step(images, labels)
-                self.captures[key] = self._capture(images.clone(), labels.clone())
+                    return self.step(batch)
+                self.captures[key] = self._capture(tuple(tensor.clone() for tensor in batch))
         capture = self.captures[key]
-        capture.images.copy_(images)
-        capture.labels.copy_(labels)
+        for place, tensor in zip(capture.batch, batch, strict=True):
+            place.copy_(tensor)
         capture.graph.replay()
-        return capture.output.clone()
+        return {name: value.clone() for name, value in capture.output.items()}
 
-    def _capture(self, images: Tensor, labels: Tensor) -> Capture:
+    def _capture(self, batch: Batch) -> Capture:
         graph = torch.cuda.CUDAGraph()
         with torch.cuda.graph(graph, stream=self.stream, capture_error_mode="thread_local"):
-            output = self.step(images, labels)
-        return Capture(graph, images, labels, output)
+            output = self.step(batch)
+        return Capture(graph, batch, output)
 
     @contextmanager
     def _aside(self) -> Iterator[None]:

@@ -3,23 +3,35 @@
 import ctypes
 import os
 import platform
+import random
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 
+import numpy as np
 import torch
 from threadpoolctl import threadpool_limits
 
 # Below this many multiply-adds an image, converting to bf16 costs what the arithmetic saves.
 BF16_WORTHWHILE = 5_000_000
+CHANGED_VARIABLES = ("PL_GLOBAL_SEED", "PL_SEED_WORKERS", "CUBLAS_WORKSPACE_CONFIG")
 
 
 def gpu_count() -> int:
     return torch.cuda.device_count()
 
 
+def has_device(name: str) -> bool:
+    device = torch.device(name)
+    if device.type == "cuda":
+        return (device.index or 0) < gpu_count()
+    return device.type == "cpu" or torch.backends.mps.is_available()
+
+
 def has_bf16(device: str) -> bool:
     """Whether the hardware computes in bf16. Emulating it is slower than fp32."""
-    if device == "cuda":
+    if device.startswith("cuda"):
         return torch.cuda.is_bf16_supported(including_emulation=False)
-    return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+    return device != "mps" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 
 def describe_hardware(device: str) -> dict[str, str]:
@@ -28,13 +40,13 @@ def describe_hardware(device: str) -> dict[str, str]:
         "cpu": str(torch.cpu.get_capabilities().get("cpu_name") or platform.processor()),
         "instructions": torch.backends.cpu.get_cpu_capability(),
     }
-    return described | ({"gpu": torch.cuda.get_device_name()} if device == "cuda" else {})
+    return described | ({"gpu": torch.cuda.get_device_name(device)} if device.startswith("cuda") else {})
 
 
 def set_up_process(device: str, threads: int) -> None:
     torch.set_num_threads(threads)
     threadpool_limits(threads, "blas")  # NumPy and SciPy would take every core, and split their sums by that number
-    if device == "cuda":  # the CPU's kernels repeat exactly as they are
+    if device.startswith("cuda"):  # the CPU's kernels repeat exactly as they are
         os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
         torch.use_deterministic_algorithms(True, warn_only=True)
         torch.utils.deterministic.fill_uninitialized_memory = False  # type: ignore[attr-defined]
@@ -43,3 +55,24 @@ def set_up_process(device: str, threads: int) -> None:
         trim_threshold, mmap_threshold = -1, -3
         ctypes.CDLL(None).mallopt(mmap_threshold, 32 * 2**20)
         ctypes.CDLL(None).mallopt(trim_threshold, 256 * 2**20)
+
+
+@contextmanager
+def restoring_process() -> Iterator[None]:
+    """Give a user's program back what training changes: threads, random state, determinism and the environment."""
+    threads, environment = torch.get_num_threads(), {name: os.environ.get(name) for name in CHANGED_VARIABLES}
+    strict = torch.are_deterministic_algorithms_enabled()
+    warn_only = torch.is_deterministic_algorithms_warn_only_enabled()
+    try:
+        with ExitStack() as undo, threadpool_limits(), torch.enable_grad():
+            undo.callback(random.setstate, random.getstate())
+            undo.callback(np.random.set_state, np.random.get_state())
+            undo.enter_context(torch.random.fork_rng(range(gpu_count()) if torch.cuda.is_initialized() else []))
+            yield
+    finally:
+        torch.set_num_threads(threads)
+        if torch.are_deterministic_algorithms_enabled():
+            torch.use_deterministic_algorithms(strict, warn_only=warn_only)
+        for name, value in environment.items():
+            os.environ.pop(name, None)
+            os.environ.update({} if value is None else {name: value})

@@ -1,189 +1,204 @@
-"""The LightningModule: one step, one epoch's scores, and the state that a resumed run needs."""
+"""The LightningModule that every task builds on: its steps, each epoch's scores, and the weights that it keeps."""
 
 import copy
-import inspect
 import math
 import time
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import torch
-from pytorch_lightning import LightningModule, seed_everything
+from pytorch_lightning import LightningModule
 from torch import Tensor, nn
-from torch.nn import functional as F
-from torch.optim import Optimizer
-from torch.optim.lr_scheduler import LRScheduler, ReduceLROnPlateau
+from torch.optim.lr_scheduler import ReduceLROnPlateau
 
 from tsr.errors import TsrError
-from tsr.inference.classifier import Classifier
-from tsr.training.datamodule import Batch
-from tsr.training.graphs import GraphedStep, Step, can_capture, place_counters
-from tsr.transforms.scaling import to_pixels
-from tsr.transforms.stage import Stage
+from tsr.training.datamodule import BUNDLE, Batch
+from tsr.training.graphs import GraphedStep, Output, Step, can_capture, place_counters
+from tsr.training.recipe import Recipe, needs_closure, seed_epoch
 
 Epoch = dict[str, float]
 
 
 class DivergedError(TsrError):
-    """The loss is not finite."""
+    """The loss, or the monitored score, is not finite."""
 
 
-@dataclass(frozen=True)
-class Recipe:
-    """How to train. `scheduler` takes the optimizer and the number of steps in the whole run."""
+class TaskModule(LightningModule, ABC):
+    """It trains in one of two ways, to the same weights.
 
-    optimizer: Callable[[Iterable[nn.Parameter]], Optimizer]
-    epochs: int
-    batch_size: int
-    seed: int = 0
-    scheduler: Callable[[Optimizer, int], LRScheduler] | None = None
-    schedule_each_step: bool = False
-    augment: nn.Module = field(default_factory=nn.Identity)
-    stage: Stage | None = None  # with one, the images are cut-outs, and the detector learns too
-    stop: Callable[[Sequence[float]], bool] | None = None
-    label_smoothing: float = 0.0
-    keep_best: bool = True
-    bf16: bool = False
+    Ordinarily Lightning takes each step, and callbacks see it. After `bundle`, Lightning hands over bundles of batches
+    and the module takes their steps itself, since the bookkeeping for one costs more than a small network's on a GPU.
+    """
 
-
-def seed_epoch(seed: int, epoch: int) -> None:
-    """All randomness follows from the seed and the epoch, so a resumed run needs no saved random state."""
-    seed_everything(int(np.random.SeedSequence([seed, epoch]).generate_state(1)[0]), verbose=False)
-
-
-def _needs_closure(optimizer: Optimizer) -> bool:
-    closure = inspect.signature(type(optimizer).step).parameters.get("closure")
-    return closure is not None and closure.default is closure.empty
-
-
-class SignModule(LightningModule):
-    def __init__(self, classifier: Classifier, recipe: Recipe, steps_per_epoch: int) -> None:
+    def __init__(self, model: nn.Module, recipe: Recipe) -> None:
         super().__init__()
-        self.classifier, self.augment, self.stage, self.recipe = classifier, recipe.augment, recipe.stage, recipe
-        self.steps_per_epoch, self.automatic_optimization = steps_per_epoch, False
+        self.model, self.recipe = model, recipe
+        self.batches = 1  # in an epoch
+        self.batch_sizes: dict[str, int] = {}  # of each split, if Lightning hands over bundles
+        self.noted = -1  # the last batch that was counted
         self.history: list[Epoch] = []
         self.best_weights: dict[str, Tensor] | None = None
-        self.restored: dict[str, Any] | None = None
+        self.frozen_by_design = {name for name, weight in model.named_parameters() if not weight.requires_grad}
+
+    @abstractmethod
+    def prepare(self, batch: Batch) -> Batch:
+        """From a batch as it is held in memory to one that the model takes."""
+
+    @abstractmethod
+    def learn(self, batch: Batch) -> Output:
+        """The `loss` of a training batch, and without gradients whatever `tally` needs."""
+
+    @abstractmethod
+    def examine(self, batch: Batch) -> Output:
+        """What `tally` needs of a validation batch."""
+
+    @abstractmethod
+    def tally(self, split: str, outputs: list[Output]) -> None:
+        """Count some batches towards the epoch's scores, without waiting for the device if that can be."""
+
+    @abstractmethod
+    def scores(self, split: str) -> Epoch:
+        """Of all that was tallied since the last call. `loss` is among them."""
 
     @property
-    def accuracies(self) -> list[float]:
-        return [epoch["val_acc"] for epoch in self.history if "val_acc" in epoch]
+    def merits(self) -> list[float]:
+        """The monitored score of each epoch, with the sign that makes higher better."""
+        monitor = self.recipe.monitor
+        return [monitor.merit(epoch[monitor.name]) for epoch in self.history if monitor.name in epoch]
 
     @property
-    def finished(self) -> bool:
-        stop = self.recipe.stop
-        return len(self.history) >= self.recipe.epochs or bool(stop and self.accuracies and stop(self.accuracies))
+    def stops_early(self) -> bool:
+        return bool(self.recipe.stop and self.merits and self.recipe.stop(self.merits))
 
     @property
     def kept_epoch(self) -> int:
         """The epoch, counted from 1, whose weights the run keeps."""
-        return int(np.argmax(self.accuracies)) + 1 if self.recipe.keep_best and self.accuracies else len(self.history)
+        return int(np.argmax(self.merits)) + 1 if self.recipe.keep_best and self.merits else len(self.history)
 
-    def configure_optimizers(self) -> Optimizer:
-        self.optimizer = self.recipe.optimizer(self.classifier.parameters())
-        total_steps = self.recipe.epochs * self.steps_per_epoch
-        self.scheduler = self.recipe.scheduler(self.optimizer, total_steps) if self.recipe.scheduler else None
-        if self.restored:
-            self.optimizer.load_state_dict(self.restored["optimizer"])
-            if self.scheduler:
-                self.scheduler.load_state_dict(self.restored["scheduler"])
-        recorded = self.device.type == "cuda" and can_capture(self, self.optimizer)
-        place_counters(self.optimizer, recorded)
-        step = self._step_with_closure if _needs_closure(self.optimizer) else self._step
-        self.step: Step = GraphedStep(step, self.optimizer, self.device) if recorded else step
-        return self.optimizer
+    def bundle(self, batch_sizes: dict[str, int]) -> None:
+        self.batch_sizes, self.automatic_optimization = batch_sizes, False
 
-    def on_train_epoch_start(self) -> None:
-        seed_epoch(self.recipe.seed, len(self.history) + 1)
-        self.started = time.perf_counter()
-        self.rates: list[float] = []
-        self.outcomes: dict[str, list[tuple[Tensor, Tensor]]] = {"train": [], "val": []}
+    def configure_optimizers(self) -> Any:
+        # A fine-tuning callback has frozen its layers by now, and adds them to the optimizer as it thaws them.
+        own = [w for name, w in self.model.named_parameters() if w.requires_grad or name in self.frozen_by_design]
+        others = [weight for name, weight in self.named_parameters() if not name.startswith("model.")]
+        self.optimizer = self.recipe.optimizer([*own, *(weight for weight in others if weight.requires_grad)])
+        self.reevaluates = needs_closure(self.optimizer)
+        self.scheduler = None
+        if not self.recipe.scheduler:
+            return self.optimizer
+        self.scheduler = self.recipe.scheduler(self.optimizer, self.recipe.total_steps(self.batches))
+        interval = "step" if self.recipe.schedule_each_step else "epoch"
+        schedule = {"scheduler": self.scheduler, "interval": interval, "monitor": self.recipe.monitor.name}
+        return {"optimizer": self.optimizer, "lr_scheduler": schedule}
 
-    def training_step(self, bundle: Batch, index: int) -> None:
-        logits = []
-        for images, labels in zip(*(tensor.split(self.recipe.batch_size) for tensor in bundle), strict=True):
-            logits.append(self.step(images, labels))
-            self.rates.append(self.optimizer.param_groups[0]["lr"])
-            if self.scheduler and self.recipe.schedule_each_step:
-                self.scheduler.step()
-        self._note("train", torch.cat(logits), bundle[1], self.recipe.label_smoothing)
+    def lr_scheduler_step(self, scheduler: Any, metric: Any = None) -> None:
+        """A plateau is judged by the monitor, or by the loss if the scheduler looks for a minimum of another kind."""
+        if isinstance(scheduler, ReduceLROnPlateau):
+            name, higher_is_better = self.recipe.monitor
+            scheduler.step(self.history[-1][name if (scheduler.mode == "max") == higher_is_better else "val_loss"])
+        else:
+            scheduler.step()
 
-    def _step(self, images: Tensor, labels: Tensor) -> Tensor:
-        """Learn from one batch, and return its logits."""
-        loss, logits = self.loss(images, labels)
+    def on_train_start(self) -> None:
+        captured = bool(self.batch_sizes) and self.device.type == "cuda" and can_capture(self, self.optimizer)
+        place_counters(self.optimizer, captured)
+        self.step: Step = GraphedStep(self._step, self.optimizer, self.device) if captured else self._step
+
+    def on_after_batch_transfer(self, batch: Batch, dataloader_idx: int) -> Batch:
+        return batch if self.batch_sizes else self.prepare(batch)
+
+    def training_step(self, batch: Batch, batch_idx: int) -> Output | None:
+        if self.batch_sizes:
+            for part in self._parts(batch, "train"):
+                self.note("train", self.step(part))
+                if self.scheduler and self.recipe.schedule_each_step:
+                    self.scheduler.step()
+            return None
+        output = self.learn(batch)
+        if batch_idx != self.noted:  # the optimizer may evaluate it again
+            self.noted = batch_idx
+            self.note("train", {name: value.detach() for name, value in output.items()})
+            self.log("train_loss", output["loss"], prog_bar=True, on_step=True, on_epoch=True, batch_size=len(batch[0]))
+        return output
+
+    def _step(self, batch: Batch) -> Output:
+        output = self.learn(self.prepare(batch))
         self.optimizer.zero_grad()
-        loss.backward()
+        output["loss"].backward()
         self.optimizer.step()
-        return logits
+        return output | {"loss": output["loss"].detach()}
 
-    def _step_with_closure(self, images: Tensor, labels: Tensor) -> Tensor:
-        """For an optimizer that evaluates the batch several times, as LBFGS does."""
-        seed, evaluations = int(torch.randint(2**63 - 1, ())), []
+    def optimizer_step(
+        self, epoch: int, batch_idx: int, optimizer: Any, optimizer_closure: Callable[[], Any] | None = None
+    ) -> None:
+        if not (self.reevaluates and optimizer_closure):
+            return optimizer.step(closure=optimizer_closure)
+        seed = int(torch.randint(2**63 - 1, ()))
 
-        def closure() -> Any:
+        def evaluate() -> Any:
             torch.manual_seed(seed)  # it compares the evaluations, so they need the same dropout and augmentation
-            loss, logits = self.loss(images, labels)
-            self.optimizer.zero_grad()
-            loss.backward()
-            for weight in self.classifier.parameters():
+            loss = optimizer_closure()
+            for weight in self.parameters():
                 if weight.grad is not None:  # LBFGS cannot flatten a channels-last gradient
                     weight.grad = weight.grad.contiguous()
-            evaluations.append(logits)
-            return loss.detach()
+            return loss
 
-        self.optimizer.step(closure)
-        return evaluations[0]
+        return optimizer.step(closure=evaluate)
 
-    def loss(self, images: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
-        """The loss of one batch, and its logits."""
-        pixels, finder, scenes = to_pixels(images), self.classifier.finder, None
-        if self.stage and finder:
-            pixels, scenes = self.stage.close_ups(pixels), self.stage.scenes(pixels, finder.side)
-        pixels = self.augment(pixels)
-        with torch.autocast(images.device.type, torch.bfloat16, enabled=self.recipe.bf16, cache_enabled=False):
-            logits = self.classifier(pixels, with_unknown=True).float()
-            loss = F.cross_entropy(logits, labels, label_smoothing=self.recipe.label_smoothing)
-            if scenes and finder:
-                loss = loss + finder.loss(*scenes)
-        return loss, logits.detach()
+    def validation_step(self, batch: Batch, batch_idx: int) -> Output:
+        for part in map(self.prepare, self._parts(batch, "val")) if self.batch_sizes else [batch]:
+            self.note("val", output := self.examine(part))
+        return output
 
-    def validation_step(self, bundle: Batch, index: int) -> None:
-        self._note("val", self.classifier.logits(bundle[0]), bundle[1], 0.0)
+    def _parts(self, bundle: Batch, split: str) -> "zip[Batch]":
+        return zip(*(tensor.split(self.batch_sizes[split]) for tensor in bundle), strict=True)
 
-    def _note(self, split: str, logits: Tensor, labels: Tensor, smoothing: float) -> None:
-        # Kept as tensors and summed once an epoch, so that nothing waits for the device.
-        losses = F.cross_entropy(logits, labels, label_smoothing=smoothing, reduction="none")
-        self.outcomes[split].append((losses, logits.argmax(1) == labels))
+    def note(self, split: str, output: Output) -> None:
+        if split == "train":
+            self.rates.append(self.optimizer.param_groups[0]["lr"])
+        if len(self.untallied[split]) == BUNDLE:
+            self.tally(split, self.untallied[split])
+            self.untallied[split] = []
+        self.untallied[split].append(output)
+
+    def open_epoch(self) -> None:
+        seed_epoch(self.recipe.seed, len(self.history) + 1)
+        self.started, self.noted = time.perf_counter(), -1
+        self.rates: list[float] = []
+        self.untallied: dict[str, list[Output]] = {"train": [], "val": []}
+        self.epoch: Epoch = {}
+
+    def close_split(self, split: str) -> Epoch:
+        """Its scores in this epoch."""
+        self.tally(split, self.untallied[split])
+        self.untallied[split] = []
+        scores = {f"{split}_{name}": value for name, value in self.scores(split).items()}
+        self.epoch |= scores
+        number, monitor = len(self.history) + 1, self.recipe.monitor
+        if not math.isfinite(scores[f"{split}_loss"]):
+            raise DivergedError(f"the loss is not finite in epoch {number}. Lower 'optimizer.lr'.")
+        if (score := scores.get(monitor.name)) is not None:
+            if not math.isfinite(score):
+                raise DivergedError(
+                    f"{monitor.name} is {score} in epoch {number}, and 'trainer.monitor' needs a number."
+                )
+            # Copied now, while a callback that averages the weights has those in place that were validated.
+            if self.recipe.keep_best and monitor.merit(score) > max(self.merits, default=-math.inf):
+                self.best_weights = copy.deepcopy(self.model.state_dict())
+        return scores
 
     def close_epoch(self) -> None:
-        """Record the epoch, step its schedule, and keep its weights if they are the best so far."""
-        epoch = {"lr": float(np.mean(self.rates))}
-        for split, outcomes in self.outcomes.items():
-            if outcomes:
-                losses, correct = map(torch.cat, zip(*outcomes, strict=True))
-                epoch |= {f"{split}_loss": float(losses.mean()), f"{split}_acc": int(correct.sum()) / len(correct)}
-        epoch["seconds"] = time.perf_counter() - self.started
-        if not all(map(math.isfinite, epoch.values())):
-            raise DivergedError(f"the loss is not finite in epoch {len(self.history) + 1}. Lower 'optimizer.lr'.")
-        self.history.append(epoch)
-        if isinstance(self.scheduler, ReduceLROnPlateau):
-            self.scheduler.step(epoch["val_acc" if self.scheduler.mode == "max" else "val_loss"])
-        elif self.scheduler and not self.recipe.schedule_each_step:
-            self.scheduler.step()
-        if self.recipe.keep_best and self.kept_epoch == len(self.history):
-            self.best_weights = copy.deepcopy(self.classifier.state_dict())
+        self.history.append(
+            {"lr": float(np.mean(self.rates)), **self.epoch, "seconds": time.perf_counter() - self.started}
+        )
+        if self.batch_sizes and self.scheduler and not self.recipe.schedule_each_step:
+            self.lr_scheduler_step(self.scheduler)
 
-    def snapshot(self) -> dict[str, Any]:
-        return {
-            "history": self.history,
-            "weights": self.classifier.state_dict(),
-            "best_weights": self.best_weights,
-            "optimizer": self.optimizer.state_dict(),
-            "scheduler": self.scheduler.state_dict() if self.scheduler else None,
-        }
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        checkpoint.update(history=self.history, best_weights=self.best_weights)
 
-    def restore(self, snapshot: dict[str, Any]) -> None:
-        self.classifier.load_state_dict(snapshot["weights"])
-        self.history, self.best_weights, self.restored = snapshot["history"], snapshot["best_weights"], snapshot
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        self.history, self.best_weights = checkpoint["history"], checkpoint["best_weights"]

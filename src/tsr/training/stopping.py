@@ -1,4 +1,7 @@
-"""Rules for stopping early. Each sees the validation accuracy of every epoch so far, and keeps no state."""
+"""Rules for stopping early.
+
+Each keeps no state, and sees the monitored score of every epoch so far. Higher is better, so a loss is negated.
+"""
 
 from collections.abc import Sequence
 
@@ -11,8 +14,8 @@ class BelowPrevious:
     def __init__(self, epochs: Count = 3) -> None:
         self.epochs = epochs
 
-    def __call__(self, accuracies: Sequence[float]) -> bool:
-        return len(accuracies) > self.epochs and accuracies[-1] < min(accuracies[-self.epochs - 1 : -1])
+    def __call__(self, scores: Sequence[float]) -> bool:
+        return len(scores) > self.epochs and scores[-1] < min(scores[-self.epochs - 1 : -1])
 
 
 class Patience:
@@ -21,5 +24,5 @@ class Patience:
     def __init__(self, epochs: Count = 5) -> None:
         self.epochs = epochs
 
-    def __call__(self, accuracies: Sequence[float]) -> bool:
-        return len(accuracies) > self.epochs and max(accuracies[-self.epochs :]) <= max(accuracies[: -self.epochs])
+    def __call__(self, scores: Sequence[float]) -> bool:
+        return len(scores) > self.epochs and max(scores[-self.epochs :]) <= max(scores[: -self.epochs])

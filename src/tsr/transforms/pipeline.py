@@ -13,9 +13,10 @@ import numpy as np
 import torch
 from torch import nn
 
-from tsr.components import Spec, build
+from tsr.components import Spec, build, parameters_of
 from tsr.errors import InputError, blame, suggest
 from tsr.targets import Kind, locate
+from tsr.transforms.mix import Mixed
 from tsr.transforms.scaling import to_images, to_pixels
 
 cv2.setNumThreads(1)  # on images this small, OpenCV's threads cost more than they give
@@ -64,24 +65,44 @@ class Preprocessing:
         return bool(len(white) == 3 and np.ptp(white) < 8 and np.argmax(primaries, 1).tolist() == [0, 1, 2])
 
 
+def takes_labels(transform: nn.Module) -> bool:
+    """Whether it maps pixels and labels to both: it needs a second argument, or has one that is named for them."""
+    others = list(parameters_of(transform.forward).values())[1:2]
+    return any(second.default is second.empty or second.name in ("labels", "targets", "y") for second in others)
+
+
 class BatchTransforms(nn.Sequential):
     """Torch modules for whole batches, and the config key of each."""
 
     def __init__(self, by_key: dict[str, nn.Module]) -> None:
         super().__init__(*by_key.values())
         self.by_key = by_key
+        self.labelled = {key for key, transform in by_key.items() if takes_labels(transform)}
 
-    def check(self, pixels: torch.Tensor) -> str | None:
-        """Refuse one that fails. Returns the key of the last that changes the shape or type, if any does."""
+    def with_labels(self, pixels: torch.Tensor, labels: Any) -> tuple[torch.Tensor, Any]:
+        for key, transform in self.by_key.items():
+            pixels, labels = transform(pixels, labels) if key in self.labelled else (transform(pixels), labels)
+        return pixels, labels
+
+    def check(self, pixels: torch.Tensor, labels: Any = None) -> tuple[str | None, Any]:
+        """Refuse one that fails. Returns the key of the last that changes the pixels' shape or type, and the labels."""
         reshaping = None
         for key, transform in self.by_key.items():
-            before = pixels.shape, pixels.dtype
+            before, labelled = (pixels.shape, pixels.dtype), key in self.labelled
             with blame(key, f"fails on a batch of {'×'.join(map(str, pixels.shape))}"):
-                pixels = transform(pixels)
+                result = transform(pixels, labels) if labelled else (transform(pixels), labels)
+            if labelled and not (isinstance(result, tuple | list) and len(result) == 2 and _are_labelled(*result)):
+                raise InputError(f"'{key}' takes labels, so it should return pixels, and a label for each image.")
+            pixels, labels = result
             if not isinstance(pixels, torch.Tensor) or not pixels.isfinite().all():
                 raise InputError(f"'{key}' should return a tensor of pixels from 0 to 255.")
             reshaping = reshaping if (pixels.shape, pixels.dtype) == before else key
-        return reshaping
+        return reshaping, labels
+
+
+def _are_labelled(pixels: Any, labels: Any) -> bool:
+    first = labels.first if isinstance(labels, Mixed) else labels
+    return all(isinstance(part, torch.Tensor) for part in (pixels, first)) and first.shape[:1] == pixels.shape[:1]
 
 
 class Augmentation:

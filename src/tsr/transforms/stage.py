@@ -17,13 +17,11 @@ class Stage(nn.Module):
     """Signs are tilted by up to `degrees` and sheared by up to `shear`. `scenes` is the share of each batch that the
     detector learns from too, and `smallest` the side of the smallest sign there, as a share of the scene's."""
 
-    backgrounds: Tensor
-
     def __init__(self, degrees: Amount = 28, shear: Amount = 0.45, scenes: Share = 0.5, smallest: Share = 0.11) -> None:
         super().__init__()
         self.degrees, self.shear, self.share, self.smallest = degrees, shear, scenes, smallest
         self.weather = nn.Sequential(Blur(0.3), Colour(0.5, 0.15), Light(0.6, 0.5, 0.3))
-        self.register_buffer("backgrounds", None, persistent=False)  # uint8 (N, H, W, 3)
+        self.backgrounds = torch.empty(0)  # uint8 (N, H, W, 3). As a buffer, weight averaging would copy it each step
 
     def close_ups(self, cutouts: Tensor) -> Tensor:
         """As a detector's box would show them: nearly filling the image. Some keep their own surroundings."""
@@ -96,6 +94,7 @@ class Stage(nn.Module):
         return warp(cutouts[:, :3], matrices, side), (2 * outline - 0.5).clamp(0, 1), present
 
     def _backgrounds(self, like: Tensor, side: int, zoom: tuple[float, float]) -> Tensor:
+        self.backgrounds = self.backgrounds.to(like.device)
         chosen = self.backgrounds[torch.randint(len(self.backgrounds), (len(like),), device=like.device)]
         scale = _between(like, *zoom) * _between(like, -0.2, 0.2, 2).exp()
         shift = _between(like, -1, 1, 2) * (1 - scale).clamp(min=0)

@@ -11,6 +11,7 @@ from typing import Any
 import numba
 from numba.core.registry import cpu_target
 
+from tsr.errors import KernelError, one_line
 from tsr.folders import cache_folder
 
 config: Any = numba.config  # its attributes are made at run time
@@ -20,9 +21,17 @@ SOURCE = hashlib.sha256(b"".join(path.read_bytes() for path in sorted(Path(__fil
 
 
 def compiled(loop: Any, signature: Any, **options: Any) -> Callable[..., None]:
-    """`loop` may close over numbers.
+    """`loop` may close over numbers."""
+    if config.DISABLE_JIT:
+        raise KernelError("NUMBA_DISABLE_JIT is set")
+    try:
+        return _compiled(loop, signature, **options)
+    except Exception as error:
+        raise KernelError(f"{one_line(error):.150}") from error
 
-    Numba numbers the variants of a function in an index that it does not lock, so two processes can give one number to
+
+def _compiled(loop: Any, signature: Any, **options: Any) -> Callable[..., None]:
+    """Numba numbers the variants of a function in an index that it does not lock, so two processes can give one number to
     different code. Here each variant is a function of its own, named by all that its code depends on. Whoever writes
     its files writes the same thing.
     """

@@ -1,12 +1,10 @@
 """What a sweep needs of whatever runs its trials: `local.py` or `slurm.py`."""
 
-from collections.abc import Callable, Sequence
 from typing import Protocol
 
 from tsr.config.plan import Trial
+from tsr.runs.watchers import Pruner
 from tsr.tracking.run import Run
-
-Pruner = Callable[[Sequence[float]], bool] | None
 
 
 class Launcher(Protocol):

@@ -18,8 +18,8 @@ from tsr.interrupts import uninterrupted
 from tsr.processes import become_worker, usable_cores, worker_context
 from tsr.runs.datasets import load_splits
 from tsr.runs.train import train
+from tsr.runs.watchers import Pruner
 from tsr.scope import call_scope
-from tsr.sweeps.launchers.base import Pruner
 from tsr.tracking.record import FAILED, KILLED
 from tsr.tracking.run import Run
 from tsr.tracking.store import Store
@@ -35,13 +35,15 @@ def most_at_once(configs: Sequence[RunConfig], trials: int, n_jobs: int | str) -
     """How many trials this machine can hold without oversubscribing."""
     if isinstance(n_jobs, int):
         return min(n_jobs, trials)
-    on_gpu = gpu_count() and all(config.trainer.device != "cpu" for config in configs)
+    devices = {config.trainer.device for config in configs}
+    on_gpu = gpu_count() and "cpu" not in devices
     threads = max(1 if config.trainer.threads == "auto" else config.trainer.threads for config in configs)
     largest = load_splits(max(configs, key=lambda config: config.data.size).data)
     data = sum(signs.images.nbytes for signs in largest.present().values())
     limits = [trials, usable_cores() // threads, psutil.virtual_memory().available // (WORKER_BYTES + 3 * data)]
     if on_gpu:
-        limits.append(gpu_count() * (ON_A_GPU if data < SHARED_BYTES else 1))
+        gpus = len(devices) if all(":" in device for device in devices) else gpu_count()
+        limits.append(gpus * (ON_A_GPU if data < SHARED_BYTES else 1))
     return max(1, min(limits))
 
 

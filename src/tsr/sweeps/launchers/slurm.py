@@ -18,7 +18,7 @@ from submitit.helpers import clean_env
 from tsr.config.plan import Plan, Trial
 from tsr.errors import InputError, one_line, suggest
 from tsr.interrupts import uninterrupted
-from tsr.sweeps.launchers.base import Pruner
+from tsr.runs.watchers import Pruner
 from tsr.sweeps.launchers.slurm_job import TrialJob
 from tsr.tracking.client import without_passwords
 from tsr.tracking.jobs import BROKEN, Job, SlurmError, Ticket, cancel, is_over_limit, known_jobs, largest_array, slurm

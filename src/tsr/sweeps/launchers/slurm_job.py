@@ -22,9 +22,9 @@ from tsr.progress import Bar, show_logs
 from tsr.runs.datasets import find_data
 from tsr.runs.preflight import choose_hardware, fit_to_machine
 from tsr.runs.train import train
+from tsr.runs.watchers import Pruner
 from tsr.scope import call_scope
 from tsr.streams import guard_streams
-from tsr.sweeps.launchers.base import Pruner
 from tsr.tracking.artifacts import CONFIG, ENVIRONMENT
 from tsr.tracking.client import without_passwords
 from tsr.tracking.jobs import Ticket, known_jobs, slurm

@@ -1,0 +1,110 @@
+"""What joins the training loop to a run: its checkpoints, curves and progress, pruning, and callbacks' metrics."""
+
+import logging
+import re
+from collections.abc import Callable, Collection, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from pytorch_lightning import Callback
+from pytorch_lightning.loggers import Logger
+
+from tsr.config.schema import RunConfig
+from tsr.tracking.artifacts import CHECKPOINT, PROFILE
+from tsr.tracking.run import Run
+from tsr.training.addons import Addons, build_addons
+from tsr.training.checkpoint import Checkpoint, dump_checkpoint
+from tsr.training.module import TaskModule
+
+log = logging.getLogger(__name__)
+Report = Callable[[float, str], None]
+Pruner = Callable[[Sequence[float]], bool] | None  # judges the merit of each epoch so far
+LOGS = "logs"
+# Runs are ranked and compared by these, so nothing else may be logged under them.
+RESERVED = re.compile(
+    r"(train|val|test|best)_.*|(epoch|evaluation)/.*|epochs|kept_epoch|seconds|parameters|multiply_adds"
+)
+
+
+class PrunedError(Exception):
+    """A search's pruner has stopped this trial."""
+
+
+def addons_of(config: RunConfig, name: str) -> Addons:
+    return build_addons(config.callbacks, config.logger, config.trainer.profiler, Path(LOGS, name).absolute())
+
+
+def keep_logs(run: Run, addons: Addons) -> None:
+    """Say where the files of callbacks and loggers are, and attach the profiler's report."""
+    if addons.folder and addons.folder.is_dir():
+        if addons.profiler and (report := addons.folder / "fit-profile.txt").is_file():
+            run.save(PROFILE, content := report.read_bytes())
+            log.info("%s", content.decode(errors="replace"))
+        log.info("Lightning's files are in %s", addons.folder)
+
+
+class Record:
+    """The checkpoint comes first. So a kill may leave a curve behind it, which `log_curves` mends, but never ahead."""
+
+    def __init__(self, run: Run, module: TaskModule, pruner: Pruner) -> None:
+        self.run, self.module, self.pruner = run, module, pruner
+        self.logged = set(run.curve("epoch/lr"))
+
+    def epoch_done(self, checkpoint: Checkpoint | None) -> None:
+        if checkpoint:
+            self.run.save(CHECKPOINT, dump_checkpoint(checkpoint))
+        self.log_curves()
+        if self.pruner and not (checkpoint or {}).get("finished") and self.pruner(self.module.merits):
+            raise PrunedError
+
+    def log_curves(self) -> None:
+        for step, epoch in enumerate(self.module.history, 1):
+            if step not in self.logged:
+                self.run.log({f"epoch/{name}": value for name, value in epoch.items() if name != "seconds"}, step)
+                self.logged.add(step)
+
+
+class Progress(Callback):
+    def __init__(self, report: Report) -> None:
+        self.report = report
+
+    def on_train_batch_end(self, trainer: Any, module: Any, outputs: Any, batch: Any, index: int) -> None:
+        done, name = len(module.history), module.recipe.monitor.name
+        score = f", {name} {module.history[-1][name]:.4f}" if done and name in module.history[-1] else ""
+        share = (done + (index + 1) / trainer.num_training_batches) / trainer.max_epochs
+        self.report(share, f"epoch {done + 1}/{trainer.max_epochs}{score}")
+
+
+class RunLogger(Logger):
+    """Takes what callbacks log to the MLflow run, each epoch. Like MLFlowLogger, it has `experiment` and `run_id`."""
+
+    name = version = ""
+
+    def __init__(self, run: Run, curves: Collection[str]) -> None:
+        super().__init__()
+        self.run, self.experiment, self.run_id = run, run.client, run.id
+        self.skipped = {"epoch", "train_loss_epoch", *curves}  # the run has these by epoch
+        self.waiting: list[tuple[str, float, int]] = []
+        self.stored: dict[str, Collection[int]] = {}
+
+    def log_hyperparams(self, *arguments: Any, **options: Any) -> None:
+        """The run has its params."""
+
+    def log_metrics(self, metrics: Mapping[str, float], step: int | None = None) -> None:
+        for name in metrics.keys() - self.skipped:
+            key = "/".join(part for part in re.sub(r"[^\w. /-]", "_", name).split("/") if part.strip("."))[:200] or "_"
+            key = f"callback/{key}" if RESERVED.fullmatch(key) else key
+            key = "step/train_loss" if name == "train_loss_step" else key
+            self.waiting.append((key, float(metrics[name]), int(step or 0)))
+
+    def save(self) -> None:
+        """A resumed run repeats the steps after its checkpoint, and some of them may be stored already."""
+        for key in {point[0] for point in self.waiting} - self.stored.keys():
+            self.stored[key] = self.run.curve(key).keys()
+        points, self.waiting = [point for point in self.waiting if point[2] not in self.stored[point[0]]], []
+        if points:
+            self.run.log_points(points)
+
+    def finalize(self, status: str) -> None:
+        if status == "success":
+            self.save()

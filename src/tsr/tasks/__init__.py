@@ -1,0 +1,1 @@
+"""What is learnt. A task brings its model, batches, loss and metrics, and the rest of tsr serves any task."""
