@@ -54,7 +54,7 @@ class Results:
         words = shlex.split(arguments)
         for _ in range(2):
             for record in self.store.search(f"tags.`{Tag.KIND}` = '{SWEEP}' AND attributes.status = '{FINISHED}'"):
-                if shlex.split(record.tags[Tag.COMMAND])[2:] == words:
+                if {*shlex.split(record.tags[Tag.COMMAND])[2:], "-m"} == {*words, "-m"}:
                     return collect(self.store, record)[1]
             environment = os.environ | {"TSR_DATA": str(root or self.pickles)}
             subprocess.run([sys.executable, "-m", "tsr", "train", *words], env=environment, check=True)

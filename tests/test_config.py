@@ -9,7 +9,6 @@ import torch
 from cli import TINY
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from tsr.runs.assemble import assemble
 
 from tsr.config.compose import Composer
 from tsr.config.plan import make_plan
@@ -17,6 +16,7 @@ from tsr.config.schema import GROUPS, RunConfig
 from tsr.errors import InputError
 from tsr.runs.preflight import preflight, try_components
 from tsr.sweeps.search import Search
+from tsr.tasks.classification.parts import assemble
 from tsr.trust import trust
 
 
@@ -35,7 +35,7 @@ def test_every_model_composes_with_every_preprocessing(composer):
 def test_every_option_builds(composer):
     for group in GROUPS:
         for option in composer.options(group):
-            assert try_components(composer.config([f"{group}={option}", "data.crop=true"])) > 0
+            assert try_components(composer.config([f"{group}={option}", "data.crop=true"])).multiply_adds > 0
 
 
 def test_defaults_are_the_plain_ones(composer):

@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
-from tsr.runs.assemble import assemble
 
 from tsr.config.compose import Composer
 from tsr.data.drawn.backgrounds import draw_background
@@ -14,8 +13,8 @@ from tsr.data.drawn.drawings import draw_sign
 from tsr.data.drawn.synthetic import draw_splits
 from tsr.data.signset import Splits
 from tsr.inference.detection import FOUND, find_signs
+from tsr.tasks.registry import task_of
 from tsr.training.fit import fit
-from tsr.training.module import SignModule
 
 COMPOSER = Composer()
 CLASSES = [1, 12, 13, 14, 17, 18, 35, 41]  # of the 43 outputs: to guess among these is right one time in eight
@@ -35,10 +34,9 @@ def signs():
 def trained(train, overrides, **sections):
     lines = [f"data.size={train.images.shape[1]}", "data.batch_size=16", "trainer.max_epochs=8", *overrides.split()]
     config = COMPOSER.config(["scaling=standard", *lines]).model_copy(update=sections)
-    parts = assemble(config, train.class_names)
-    data = parts.datamodule(Splits(train), config.data.batch_size)
-    fit(SignModule(parts.classifier, parts.recipe, data.steps_per_epoch), data, torch.device("cpu"))
-    return parts.classifier.eval()
+    module, data, _ = task_of(config).set_up(Splits(train))
+    fit(module, data, torch.device("cpu"))
+    return module.model.eval()
 
 
 def accuracy(signs, overrides, **sections):

@@ -1,3 +1,4 @@
+import traceback
 from dataclasses import replace
 
 import numpy as np
@@ -5,7 +6,7 @@ import pytest
 import torch
 from cli import TINY
 from pytorch_lightning import Callback
-from tsr.runs.assemble import assemble
+from training import train
 
 import tsr
 from tsr.config.compose import Composer
@@ -14,11 +15,8 @@ from tsr.inference.classifier import Classifier
 from tsr.reports import explore
 from tsr.runs import preflight
 from tsr.runs.datasets import load_splits
+from tsr.tasks.registry import task_of
 from tsr.training import graphs, schedules
-from tsr.training.checkpoint import dump_checkpoint, load_checkpoint
-from tsr.training.fit import fit
-from tsr.training.hardware import set_up_process
-from tsr.training.module import SignModule
 from tsr.training.muon import orthogonalise, orthogonalise_all
 from tsr.training.stopping import BelowPrevious, Patience
 from tsr.transforms.pipeline import Preprocessing
@@ -38,57 +36,30 @@ RECIPES = [
 ]
 
 
-class Keep(Callback):
-    def __init__(self):
-        self.checkpoints = []
-
-    def on_train_epoch_end(self, trainer, module):
-        self.checkpoints.append(dump_checkpoint(module))
-
-
-@pytest.fixture(scope="module")
-def train():
-    composer = Composer()
-
-    def train(overrides, checkpoint=None, device="cpu", callbacks=()):
-        set_up_process(device, 1)
-        config = composer.config([*TINY, "trainer.max_epochs=3", *overrides.split()])
-        splits = load_splits(config.data)
-        parts, keep = assemble(config, splits.train.class_names), Keep()
-        data = parts.datamodule(splits, config.data.batch_size)
-        module = SignModule(parts.classifier, parts.recipe, data.steps_per_epoch)
-        if checkpoint:
-            load_checkpoint(module, checkpoint)
-        fit(module, data, torch.device(device), [keep, *callbacks])
-        return module, keep.checkpoints, data
-
-    return train
-
-
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=GPU)])
 @pytest.mark.parametrize("overrides", RECIPES)
-def test_resuming_after_any_epoch_gives_the_same_bits(train, overrides, device):
+def test_resuming_after_any_epoch_gives_the_same_bits(overrides, device):
     whole, checkpoints, _ = train(overrides, device=device)
     assert len(checkpoints) == 3
     for checkpoint in checkpoints:
         resumed, _, _ = train(overrides, checkpoint, device)
-        assert resumed.classifier.fingerprint == whole.classifier.fingerprint
+        assert resumed.model.fingerprint == whole.model.fingerprint
         assert [e | {"seconds": 0} for e in resumed.history] == [e | {"seconds": 0} for e in whole.history]
 
 
-def test_lbfgs_resumes_with_the_same_bits(train):
+def test_lbfgs_resumes_with_the_same_bits():
     lbfgs = "optimizer._target_=torch.optim.LBFGS ~optimizer.betas ~optimizer.weight_decay ~optimizer.fused"
     overrides = f"{lbfgs} +optimizer.max_iter=2 data.batch_size=128 trainer.keep=last trainer.max_epochs=2"
     whole, checkpoints, _ = train(overrides)
     resumed, rest, _ = train(overrides, checkpoints[0])
-    assert len(rest) == 1 and resumed.classifier.fingerprint == whole.classifier.fingerprint
+    assert len(rest) == 1 and resumed.model.fingerprint == whole.model.fingerprint
 
 
 @pytest.mark.parametrize(("size", "steps"), [(8, 1), (16, 2)])
-def test_a_last_batch_of_one_is_left_out_only_where_batch_norm_cannot_take_it(train, size, steps):
+def test_a_last_batch_of_one_is_left_out_only_where_batch_norm_cannot_take_it(size, steps):
     overrides = f"{SMALL_SIGNNET} data.size={size} data.val_share=0 data.batch_size={43 * 8 - 1} trainer.max_epochs=1"
     module, _, data = train(overrides)
-    assert len(data.train) == 43 * 8 and data.steps_per_epoch == steps
+    assert len(data.train.arrays[0]) == 43 * 8 and data.train.batches == steps
     assert {int(count) for name, count in module.named_buffers() if name.endswith("num_batches_tracked")} == {steps}
 
 
@@ -99,60 +70,63 @@ def test_batch_transforms_change_light_and_not_hue_under_hsv():
     config = Composer().config([*TINY, *overrides.split()])
     splits = load_splits(config.data)
     splits = replace(splits, train=splits.train.with_images(np.full_like(splits.train.images, (40, 40, 70))))
-    parts = assemble(config, splits.train.class_names)
-    bundle, _ = next(iter(parts.datamodule(splits, 32).train_dataloader()))
-    shown = explore._augmented(splits.train.images[:12], config.augmentation, Preprocessing(config.preprocessing), 0)
-    for pixels in (parts.recipe.augment(to_pixels(bundle)), to_pixels(torch.from_numpy(shown))):
+    module, data, _ = task_of(config).set_up(splits)
+    batch, _ = next(iter(data.train_dataloader()))
+    shown = explore._augmented(splits.train[:12], config.augmentation, Preprocessing(config.preprocessing), 0)
+    for pixels in (module.augment(to_pixels(batch)), to_pixels(torch.from_numpy(shown))):
         hue, _, value = pixels.unbind(1)
         assert (hue == 120).all() and value.std() > 15
 
 
-def test_scoring_is_fp32_whatever_training_or_the_caller_use(train, request):
+def test_scoring_is_fp32_whatever_training_or_the_caller_use(request):
     switch, seen = torch.backends.mkldnn.conv, {True: set(), False: set()}  # the CPU's counterpart of cuDNN's TF32
     request.addfinalizer(lambda: setattr(switch, "fp32_precision", "none"))
     switch.fp32_precision = "bf16"
     shipped = tsr.load()
 
     def note(layer, inputs, output):
-        if isinstance(layer, torch.nn.Conv2d) and output.numel() and output.is_cpu:  # not while it is measured
+        measuring = any(frame.name in ("summarise", "measure") for frame in traceback.extract_stack())
+        if isinstance(layer, torch.nn.Conv2d) and not measuring:
             seen[layer.training].add((switch.fp32_precision, output.dtype))
 
     with torch.nn.modules.module.register_module_forward_hook(note):
         module, _, data = train(f"{SMALL_SIGNNET} data.size=16 trainer.precision=bf16 trainer.max_epochs=1")
         with torch.autocast("cpu"):
-            module.classifier.score(data.val)
-            shipped.predict(data.val.images[0])
+            module.model.probabilities(data.val.arrays[0])
+            shipped.predict(data.val.arrays[0][0])
     assert seen == {True: {("bf16", torch.bfloat16)}, False: {("ieee", torch.float32)}}
 
 
-def test_each_seed_gives_its_own_weights_and_zero_is_a_seed(train):
-    first, again, other = (train(f"seed={seed}")[0].classifier.fingerprint for seed in (0, 0, 1))
+def test_each_seed_gives_its_own_weights_and_zero_is_a_seed():
+    first, again, other = (train(f"seed={seed}")[0].model.fingerprint for seed in (0, 0, 1))
     assert first == again != other
 
 
-def test_the_best_or_the_last_weights_are_kept(train):
+def test_the_best_or_the_last_weights_are_kept():
     for keep, pick in (("best", max), ("last", lambda values: values[-1])):
         module, _, data = train(
             f"trainer.keep={keep} trainer.max_epochs=40 optimizer.lr=0.01 stop=patience stop.epochs=2"
         )
-        assert len(module.history) < 40 and module.accuracies[-1] <= max(module.accuracies[:-2])
-        assert module.classifier.score(data.val).accuracy == pick(module.accuracies)
+        assert len(module.history) < 40 and module.merits[-1] <= max(module.merits[:-2])
+        assert (module.model.probabilities(data.val.arrays[0]).argmax(1) == data.val.arrays[1]).mean() == pick(
+            module.merits
+        )
 
 
-def test_a_damaged_checkpoint_costs_only_time(train):
+def test_a_damaged_checkpoint_costs_only_time():
     whole, checkpoints, _ = train("")
     damaged = bytearray(checkpoints[1])
     damaged[len(damaged) // 2] ^= 1
     again, checkpoints, _ = train("", bytes(damaged))
-    assert len(checkpoints) == 3 and again.classifier.fingerprint == whole.classifier.fingerprint
+    assert len(checkpoints) == 3 and again.model.fingerprint == whole.model.fingerprint
 
 
-def test_a_model_file_holds_the_whole_classifier(train):
+def test_a_model_file_holds_the_whole_classifier():
     module, _, data = train("preprocessing=gray scaling=unit")
-    content = module.classifier.to_bytes()
+    content = module.model.to_bytes()
     loaded = Classifier.from_bytes(content)
-    assert loaded.blueprint == module.classifier.blueprint
-    assert np.array_equal(loaded.probabilities(data.val.images), module.classifier.probabilities(data.val.images))
+    assert loaded.blueprint == module.model.blueprint
+    assert np.array_equal(loaded.probabilities(data.val.arrays[0]), module.model.probabilities(data.val.arrays[0]))
     with pytest.raises(InputError, match="damaged"):
         Classifier.from_bytes(content[:-100])
     with pytest.raises(InputError, match="Upgrade tsr"):
@@ -161,16 +135,16 @@ def test_a_model_file_holds_the_whole_classifier(train):
 
 @GPU
 @pytest.mark.parametrize("overrides", RECIPES)
-def test_a_cuda_graph_gives_the_bits_of_an_ordinary_one(train, overrides, monkeypatch):
+def test_a_cuda_graph_gives_the_bits_of_an_ordinary_one(overrides, monkeypatch):
     recorded, _, _ = train(overrides, device="cuda")
     monkeypatch.setattr(graphs, "WARM_UP", 10**9)
     ordinary, _, _ = train(overrides, device="cuda")
     assert recorded.step.captures and not ordinary.step.captures
-    assert recorded.classifier.fingerprint == ordinary.classifier.fingerprint
+    assert recorded.model.fingerprint == ordinary.model.fingerprint
 
 
 @GPU
-def test_no_step_waits_for_the_gpu(train):
+def test_no_step_waits_for_the_gpu():
     class Forbid(Callback):
         def on_train_batch_start(self, trainer, module, *_):
             torch.cuda.set_sync_debug_mode("error" if len(module.history) > 2 else "default")
@@ -179,11 +153,11 @@ def test_no_step_waits_for_the_gpu(train):
             torch.cuda.set_sync_debug_mode("default")
 
     for overrides in RECIPES:
-        assert len(train(f"{overrides} trainer.max_epochs=4", device="cuda", callbacks=[Forbid()])[0].history) == 4
+        assert len(train(f"{overrides} trainer.max_epochs=4", device="cuda", watchers=[Forbid()])[0].history) == 4
 
 
 @GPU
-def test_a_checkpoint_moves_between_cpu_and_gpu(train):
+def test_a_checkpoint_moves_between_cpu_and_gpu():
     for overrides in RECIPES[1:]:
         for first, second in (("cpu", "cuda"), ("cuda", "cpu")):
             assert len(train(overrides, train(overrides, device=first)[1][0], second)[1]) == 2

@@ -1,5 +1,6 @@
 """Config-driven experiments in traffic sign recognition."""
 
+import importlib
 import os
 from collections.abc import Iterable
 from pathlib import Path
@@ -8,9 +9,12 @@ from typing import TYPE_CHECKING
 from tsr.trust import Folders, trusting
 
 if TYPE_CHECKING:
+    from tsr.api import SweepError, results, sweep, train
     from tsr.inference.recogniser import Recogniser
+    from tsr.outcomes import Run, Sweep
 
 __version__ = "0.2.0.dev0"
+__all__ = ["Run", "Sweep", "SweepError", "load", "results", "sweep", "train"]
 
 # These libraries call home unless told otherwise before they are imported.
 os.environ.setdefault("NO_ALBUMENTATIONS_UPDATE", "1")
@@ -42,3 +46,14 @@ def load(
 
     with trusting(config_dir, trust, stay_importable=True):
         return Recogniser(Classifier.from_file(SHIPPED if model is None else Path(model).expanduser()), whole)
+
+
+def __getattr__(name: str) -> object:
+    """The rest is imported on first use, so that `tsr --help` and `tsr.load` do not wait for it."""
+    if name not in __all__:
+        raise AttributeError(f"module 'tsr' has no attribute '{name}'")
+    return getattr(importlib.import_module("tsr.api"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -1,5 +1,6 @@
 """What tsr remembers during one command or one call from Python. None of it outlives the call."""
 
+import os
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
@@ -34,9 +35,21 @@ def call_scope() -> Iterator[None]:
 
 
 def when_call_ends(undo: Callable[[], object]) -> None:
-    scope = _current.get()
-    assert scope, "this needs a call_scope()"
-    scope.endings.callback(undo)
+    if scope := _current.get():
+        scope.endings.callback(undo)
+
+
+def set_variables(**values: str) -> None:
+    """In the environment, until the call ends."""
+    before = {name: os.environ[name] for name in values if name in os.environ}
+
+    def undo() -> None:
+        for name in values:
+            os.environ.pop(name, None)
+        os.environ.update(before)
+
+    when_call_ends(undo)
+    os.environ.update(values)
 
 
 def once_per_call(function: Function) -> Function:

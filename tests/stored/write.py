@@ -20,8 +20,8 @@ SMALL += ("trainer.threads=1", "trainer.device=cpu", "trainer.precision=fp32")
 LENET = ("model.widths=[8,8]", "preprocessing=clahe4")
 SIGNNET = ("model=signnet", "model.widths=[4,4,8]", "optimizer=muon", "scheduler=linear", "augmentation=batched")
 FAIL_IN_EPOCH_2 = """
-from tsr.training.module import SignModule as M
-M.on_train_epoch_start = lambda self, start=M.on_train_epoch_start: 1 / (len(self.history) - 1) and start(self)
+from tsr.training.module import TaskModule as M
+M.open_epoch = lambda self, start=M.open_epoch: 1 / (len(self.history) - 1) and start(self)
 """
 
 

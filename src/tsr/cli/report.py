@@ -4,8 +4,6 @@ from pathlib import Path
 
 from tsr.cli.arguments import Parser
 from tsr.cli.tables import print_rows
-from tsr.errors import InputError, TsrError
-from tsr.files import write_files
 from tsr.tracking.record import SWEEP, ranking_note
 
 SHOWN = 20
@@ -16,23 +14,12 @@ def run(arguments: list[str]) -> int:
     parser.add_argument("sweep", metavar="SWEEP", help="an id, the start of one, or latest")
     parser.add_argument("--out", type=Path, metavar="DIR", help="by default, reports/ and the start of the id")
     options = parser.read(arguments)
-    from tsr.analysis.effects import effects
     from tsr.figures.report import finding, group_table, notes, titled_rankings
-    from tsr.reports.report import collect, report_files
+    from tsr.reports.report import write_report
     from tsr.tracking.store import open_store
 
     store = open_store()
-    sweep = store.find(options.sweep, SWEEP)
-    trials, groups = collect(store, sweep.record)
-    found = effects(groups)
-    files = report_files(sweep.record, trials, groups, found)
-    out = options.out or Path("reports", sweep.record.short_id)
-    try:
-        write_files(out, files)
-    except TsrError as error:
-        raise InputError(f"{error} Name another folder with --out.") from error
-    for name, content in files.items() if store.writable else ():
-        sweep.save(f"report/{name}", content)
+    page, trials, groups, found = write_report(store, store.find(options.sweep, SWEEP), options.out)
     for title, members in titled_rankings(groups):
         if title:
             print(title)
@@ -42,5 +29,5 @@ def run(arguments: list[str]) -> int:
         print(ranking_note(trials))
     for sentence in [*notes(trials), *map(finding, found)]:
         print(sentence)
-    print((out / "report.html").resolve())
+    print(page)
     return 0

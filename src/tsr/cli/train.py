@@ -7,14 +7,14 @@ tsr train -m hydra/sweeper=optuna 'optimizer.lr=tag(log,interval(1e-4,1e-2))'
 """
 
 from argparse import Namespace
+from contextlib import suppress
 from pathlib import Path
 
+from tsr import api
 from tsr.cli.arguments import Parser
 from tsr.cli.tables import print_runs, print_sweep
 from tsr.config.compose import Composer
 from tsr.config.display import complete, config_text, help_text, show_info
-from tsr.config.plan import make_plan
-from tsr.tracking.record import Tag
 
 INFO = ("all", "config", "defaults", "defaults-tree", "plugins", "searchpath")
 
@@ -34,6 +34,8 @@ def run(arguments: list[str]) -> int:
     parser.add_argument("--shell-completion", "-sc", action="store_true", help='eval "$(tsr train -sc install=bash)"')
     parser.add_argument("--help", "-h", action="store_true", help="print this, with the groups and the config")
     options = parser.read(arguments)
+    if not (options.help or options.cfg or options.info or options.shell_completion):
+        return _train(options)
     composer = Composer(options.config_dir, options.config_name)
     if options.help:
         print(parser.format_help(), help_text(composer, options.overrides), sep="\n", end="")
@@ -41,32 +43,19 @@ def run(arguments: list[str]) -> int:
         print(config_text(composer, options.overrides, options.cfg, options.resolve, options.package), end="")
     elif options.info:
         show_info(composer, options.overrides, options.info)
-    elif options.shell_completion:
-        complete(composer, options.overrides)
     else:
-        return _train(composer, options)
+        complete(composer, options.overrides)
     return 0
 
 
-def _train(composer: Composer, options: Namespace) -> int:
-    plan = make_plan(composer, options.overrides, options.multirun)
-    # Only a config that has passed the schema is worth the seconds that these imports take.
-    from tsr.runs.preflight import preflight
-    from tsr.runs.provenance import user_code
-    from tsr.runs.rehearsal import try_components
-    from tsr.runs.train import train_new
-    from tsr.tracking.store import open_store
-
-    configs = [trial.config for trial in plan.trials]
-    if composer.folders:  # note the user's code as it is imported: reading the data leaves time to edit it
-        for config in configs:
-            try_components(config)
-        user_code(configs)
-    if plan.is_sweep:
-        from tsr.sweeps.sweep import start_sweep
-
-        sweep = start_sweep(plan, options.command)
-        return print_sweep(sweep.run(), sweep.ranking)
-    (trial,) = plan.with_configs(preflight(configs)).trials
-    print_runs([train_new(open_store(create=True), trial.config, {Tag.COMMAND: trial.command()})])
-    return 0
+def _train(options: Namespace) -> int:
+    named = {"config_dir": options.config_dir, "config_name": options.config_name, "trust": options.trust}
+    if not options.multirun:
+        with suppress(api.IsSweepError):  # an experiment that holds a grid sweeps without -m
+            print_runs([api.train(*options.overrides, **named).record])
+            return 0
+    try:
+        sweep = api.sweep(*options.overrides, **named)
+    except api.SweepError as error:
+        sweep = error.sweep
+    return print_sweep(sweep.record, sweep.ranking)

@@ -8,11 +8,11 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Annotated, Any, Literal, Self, get_args
 
-from omegaconf import OmegaConf
+from omegaconf import DictConfig, OmegaConf
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from tsr.components import Amount, Count, Share, Spec, describe
-from tsr.config.plain import escaped, read_yaml, unescaped
+from tsr.config.plain import escaped, literal, read_yaml, unescaped
 from tsr.errors import InputError, require_format, suggest
 from tsr.migrations import migrate_config
 
@@ -176,6 +176,9 @@ class RunConfig(Section):
         choices = settings.pop("choices")
         flat = {key: value for key, value in flatten(settings) if value != {}}
         return {key: "null" if value is None else value for key, value in (flat | choices).items()}
+
+    def to_node(self) -> DictConfig:
+        return OmegaConf.create(literal(self.model_dump()), flags={"readonly": True, "struct": True})
 
     def to_yaml(self) -> str:
         header = "# Train this again with: tsr reproduce config.yaml\n"

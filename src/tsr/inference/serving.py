@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-import tsr
 from tsr.errors import InputError, require_format
 from tsr.files import write_files
+from tsr.inference.classifier import Classifier
 from tsr.inference.recogniser import Recogniser
-from tsr.trust import Trust
+from tsr.trust import Trust, trusting
 
 FORMAT = 1
 NO_IMAGE = {"error": "this is neither an image file in base64, nor height × width × RGB integers from 0 to 255."}
@@ -100,4 +100,5 @@ def _load_pyfunc(path: str) -> Served:
     settings = json.loads((folder / "serving.json").read_text())
     require_format(settings.get("format"), FORMAT, "the registered model")
     code = folder / "code" if (folder / "code").is_dir() else None
-    return Served(tsr.load(folder / "model.safetensors", settings["whole"], code, settings.get("trust", ())))
+    with trusting(code, settings.get("trust", ()), stay_importable=True):
+        return Served(Recogniser(Classifier.from_file(folder / "model.safetensors"), settings["whole"]))

@@ -2,18 +2,29 @@
 
 import csv
 from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
 
-from tsr.analysis.effects import Effect
+from tsr.analysis.effects import Effect, effects
 from tsr.analysis.groups import Group, group_trials
 from tsr.analysis.sampling import EFFECTIVE_IMAGES, effective_images
 from tsr.analysis.tables import to_csv
+from tsr.errors import InputError, TsrError
 from tsr.figures.report import group_numbers, report_page, trial_numbers
+from tsr.files import write_files
 from tsr.tracking.artifacts import CLASS_COUNTS
 from tsr.tracking.record import FINISHED, RunRecord, Tag, shared_monitor
 from tsr.tracking.run import Run
 from tsr.tracking.store import Store
 
 COUNTED_IN = {"train": CLASS_COUNTS, "val": "val/per_class.csv", "test": "test/per_class.csv"}
+
+
+class Report(NamedTuple):
+    page: Path
+    trials: list[RunRecord]
+    groups: list[Group]
+    effects: list[Effect]
 
 
 def collect(store: Store, sweep: RunRecord) -> tuple[list[RunRecord], list[Group]]:
@@ -30,6 +41,21 @@ def collect(store: Store, sweep: RunRecord) -> tuple[list[RunRecord], list[Group
             counts[data] = _image_counts(run, effective)
         counted[run.id] = replace(run.record, metrics=counts[data] | run.record.metrics)
     return trials, group_trials(list(counted.values()), curves, monitor)
+
+
+def write_report(store: Store, sweep: Run, out: Path | None = None) -> Report:
+    """To a folder, and among the sweep's artifacts."""
+    trials, groups = collect(store, sweep.record)
+    found = effects(groups)
+    files = report_files(sweep.record, trials, groups, found)
+    out = out or Path("reports", sweep.record.short_id)
+    try:
+        write_files(out, files)
+    except TsrError as error:
+        raise InputError(f"{error} Name another folder with --out.") from error
+    for name, content in files.items() if store.writable else ():
+        sweep.save(f"report/{name}", content)
+    return Report((out / "report.html").resolve(), trials, groups, found)
 
 
 def report_files(

@@ -1,6 +1,5 @@
 """A store that is reached over the network: its password, and whether it is there."""
 
-import os
 import re
 from urllib.parse import unquote
 
@@ -13,6 +12,7 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from tsr.errors import InputError
 from tsr.extras import require_extra
+from tsr.scope import set_variables
 from tsr.tracking.client import without_passwords
 
 DATABASES = ("postgresql", "mysql", "mssql")
@@ -24,7 +24,7 @@ PROBE = "/api/2.0/mlflow/experiments/search?max_results=1"
 def address(uri: str) -> str:
     """The URI to give MLflow. A server's login moves to the environment, since MLflow's errors quote the URI."""
     if login := re.fullmatch(r"(https?://)([^/:]*):(.*)@(.*)", uri):
-        os.environ.update(MLFLOW_TRACKING_USERNAME=unquote(login[2]), MLFLOW_TRACKING_PASSWORD=unquote(login[3]))
+        set_variables(MLFLOW_TRACKING_USERNAME=unquote(login[2]), MLFLOW_TRACKING_PASSWORD=unquote(login[3]))
         return login[1] + login[4]
     uri = re.sub("^postgresql://", "postgresql+psycopg2://", uri)  # SQLAlchemy would look for another driver
     if uri.startswith("postgresql+psycopg2://"):

@@ -56,6 +56,7 @@ class Store:
     def __init__(self, uri: str | None, create: bool = False, probe: bool = False) -> None:
         self.database = local_database(uri)
         self.uri = sqlite_uri(self.database) if self.database else address(str(uri))
+        self.reference = self.uri if self.database else str(uri)  # what opens it again, from any folder
         self.name = str(self.database or without_passwords(self.uri))
         self.writable = True
         if probe and self.uri not in _opened():

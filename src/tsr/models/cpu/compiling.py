@@ -31,9 +31,9 @@ def compiled(loop: Any, signature: Any, **options: Any) -> Callable[..., None]:
 
 
 def _compiled(loop: Any, signature: Any, **options: Any) -> Callable[..., None]:
-    """Numba numbers the variants of a function in an index that it does not lock, so two processes can give one number to
-    different code. Here each variant is a function of its own, named by all that its code depends on. Whoever writes
-    its files writes the same thing.
+    """Numba numbers the variants of a function in an index that it does not lock, so two processes can give one number
+    to different code. Here each variant is a function of its own, named by all that its code depends on. Whoever
+    writes its files writes the same thing.
     """
     constants = [cell.cell_contents for cell in loop.__closure__ or ()]
     machine = numba.__version__, cpu_target.target_context.codegen().magic_tuple()
