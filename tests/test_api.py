@@ -32,6 +32,7 @@ def write(folder, width):
         f"    return nn.Sequential(nn.Flatten(), nn.Linear(3072, {{width}}), nn.Linear({{width}}, classes))"
     )
 
+import tsr.runs.train  # some of its libraries draw a random number as they are imported
 torch.set_num_threads(2)
 torch.rand(999, 999).sum()  # after which a fork could not use threads
 before = state()
@@ -54,7 +55,8 @@ with pytest.raises(TsrError, match="not finite"):
     tsr.train(*TINY, "optimizer=sgd", "optimizer.lr=1e30")
 
 with pytest.raises(tsr.SweepError, match="2 of 4 trials did not finish") as caught:
-    tsr.sweep(*TINY, "trainer.threads=2", "model=own", "optimizer=sgd", "optimizer.lr=0.1,1e30", "seed=0,1", config_dir="b")
+    grid = "model=own", "optimizer=sgd", "optimizer.lr=0.1,1e30", "seed=0,1"
+    tsr.sweep(*TINY, "trainer.threads=2", *grid, config_dir="b")
 sweep = caught.value.sweep
 assert state() == before and "own" not in sys.modules
 assert sweep.trials[["status", "optimizer.lr"]].values.tolist() == [["FINISHED", 0.1]] * 2 + [["FAILED", 1e30]] * 2
@@ -74,6 +76,7 @@ print(run.id)
 """
 
 
+@pytest.mark.slow
 def test_a_script_without_a_main_guard_trains_again_and_again(trained):
     Image.new("RGB", (64, 64)).save(trained.folder / "photo.png")
     script = trained.write("script.py", SCRIPT)
@@ -127,5 +130,6 @@ def test_ctrl_c_leaves_a_killed_run_and_a_living_kernel(trained, request):
     assert lone.refresh().tags["tsr.weights_fingerprint"] == calm.record.tags["tsr.weights_fingerprint"]
     assert not notebook.run("""
         first, second = (tsr.sweep(*settings, "seed=0,1", config_dir="mine") for _ in range(2))
-        assert first.trials.val_loss.equals(second.trials.val_loss) and calm.metrics["val_loss"] in [*first.trials.val_loss]
+        assert first.trials.val_loss.equals(second.trials.val_loss)
+        assert calm.metrics["val_loss"] in [*first.trials.val_loss]
     """)

@@ -38,18 +38,19 @@ def build(spec: Mapping[str, Any], kind: Kind, key: str, **given: Any) -> Any:
 
 
 def build_all(section: Spec, kind: Kind, key: str, usual: Spec | None = None, **given: Any) -> dict[str, Any]:
-    """A section maps names to specs, or is itself one. Each object is under its config key.
-
-    A target that takes one of the `usual` settings gets it, unless the spec sets it.
-    """
-    specs = {key: section} if "_target_" in section else {f"{key}.{name}": spec for name, spec in section.items()}
+    """A section's objects, by their keys. The `usual` settings are defaults, for each target that takes them."""
     built = {}
-    for place, spec in specs.items():
-        if spec:
-            taken = parameters_of(locate(spec, kind, place))
-            defaults = {name: value for name, value in (usual or {}).items() if name in taken}
-            built[place] = build(defaults | spec, kind, place, **given)
+    for place, spec in specs_in(section, key).items():
+        taken = parameters_of(locate(spec, kind, place))
+        defaults = {name: value for name, value in (usual or {}).items() if name in taken}
+        built[place] = build(defaults | spec, kind, place, **given)
     return built
+
+
+def specs_in(section: Spec, key: str) -> dict[str, Spec]:
+    """By their config keys. A section maps names to specs, or is itself one. A name with null stands for none."""
+    specs = {key: section} if "_target_" in section else {f"{key}.{name}": spec for name, spec in section.items()}
+    return {place: spec for place, spec in specs.items() if spec}
 
 
 def parameters_of(target: Callable[..., Any]) -> dict[str, inspect.Parameter]:

@@ -36,6 +36,7 @@ def migrate_checkpoint(checkpoint: dict[str, Any], version: int) -> dict[str, An
         "state_dict": {f"model.{name}": value for name, value in checkpoint["weights"].items()},
         "optimizer_states": [checkpoint["optimizer"]],
         "lr_schedulers": [checkpoint["scheduler"]] if checkpoint["scheduler"] else [],
+        "trainable": {},
         "history": checkpoint["history"],
         "best_weights": checkpoint["best_weights"],
     }

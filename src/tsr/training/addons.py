@@ -2,15 +2,16 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, field
+from inspect import isclass
 from pathlib import Path
 from typing import Any
 
 from pytorch_lightning import Callback, callbacks, profilers
 from pytorch_lightning.loggers import Logger, MLFlowLogger
 
-from tsr.components import Spec, build_all
+from tsr.components import Spec, build_all, specs_in
 from tsr.errors import InputError, suggest
-from tsr.targets import Kind
+from tsr.targets import Kind, locate
 from tsr.training.checkpoint import require_storable
 
 CALLBACK = Kind("a callback", ("tsr.training.averaging",), Callback, strict=True)
@@ -69,6 +70,11 @@ class Addons:
 
 
 def build_addons(callbacks: Spec, loggers: Spec, profiler: str | None, folder: Path) -> Addons:
+    for key, kind, section in (("callbacks", CALLBACK, callbacks), ("logger", LOGGER, loggers)):
+        for place, spec in specs_in(section, key).items():  # before any is built, which may already reach a server
+            target = locate(spec, kind, place)
+            for reason in (why for refused, why in REFUSED.items() if isclass(target) and issubclass(target, refused)):
+                raise InputError(f"'{place}' is refused: {reason}.")
     return Addons(
         build_all(callbacks, CALLBACK, "callbacks"),
         build_all(loggers, LOGGER, "logger", {"save_dir": str(folder)}, folder=folder),

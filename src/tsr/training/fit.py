@@ -44,10 +44,11 @@ def fit(
     """
     addons, module.batches = addons or Addons(), data.train.batches
     if checkpoint:
-        module.on_load_checkpoint(checkpoint)
+        module.history = checkpoint["history"]
         rest = {name: value for name, value in module.state_dict().items() if not name.startswith("model.")}
         checkpoint["state_dict"] = rest | checkpoint["state_dict"]  # 0.1.0 saved only the model's
     if checkpoint and (checkpoint.get("finished") or module.stops_early or len(module.history) >= module.recipe.epochs):
+        module.on_load_checkpoint(checkpoint)
         module.load_state_dict(checkpoint["state_dict"])
     else:
         if can_bundle(module.to(device), addons):

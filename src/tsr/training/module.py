@@ -198,7 +198,10 @@ class TaskModule(LightningModule, ABC):
             self.lr_scheduler_step(self.scheduler)
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        checkpoint.update(history=self.history, best_weights=self.best_weights)
+        trainable = {name: weight.requires_grad for name, weight in self.named_parameters()}
+        checkpoint.update(history=self.history, best_weights=self.best_weights, trainable=trainable)
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         self.history, self.best_weights = checkpoint["history"], checkpoint["best_weights"]
+        for name, weight in self.named_parameters():  # Lightning would freeze again what a callback had thawed
+            weight.requires_grad_(checkpoint["trainable"].get(name, weight.requires_grad))
