@@ -1,0 +1,3 @@
+# @package _global_
+loss:
+  class_weights: balanced
