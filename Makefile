@@ -56,6 +56,7 @@ lint: setup
 
 faults: setup
 	$(BIN)/python benchmarks/faults.py --kills 30
+	$(BIN)/python benchmarks/faults.py --kills 30 --stepwise
 
 bench: setup
 	$(BIN)/python benchmarks/speed.py

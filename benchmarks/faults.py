@@ -12,6 +12,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -24,19 +25,21 @@ from tsr.tracking.store import Store
 
 SWEEP = [
     *("train", "-m", "data=synthetic", "data.tracks=6", "data.batch_size=32", "trainer.max_epochs=6"),
-    *("model=lenet,gray_net", "augmentation=basic,batched", "scheduler=linear", "preprocessing=clahe4"),
+    *("model=lenet,gray_net", "scheduler=linear", "preprocessing=clahe4", "augmentation=basic,batched"),
 ]
+# With these, Lightning takes each step.
+STEPWISE = ("callbacks=ema", "trainer.accumulate_grad_batches=4", "trainer.gradient_clip_val=1", "mix=mixup")
 SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGKILL)
-CURVES = [f"epoch/{name}" for name in ("train_loss", "train_acc", "val_loss", "val_acc", "lr")]
+CURVES = [f"epoch/{name}" for name in ("train_loss", "train_acc", "val_loss", "val_acc", "val_f1", "lr")]
 FILES = ("config.yaml", "model.safetensors", "environment.json", "test/predictions.npz")
 
 
 class Project:
     """A folder with a store and a cache of its own."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, overrides: Sequence[str]) -> None:
         folder.mkdir()
-        self.folder = folder
+        self.folder, self.overrides = folder, overrides
         self.environment = os.environ | {"MLFLOW_TRACKING_URI": "", "TSR_CACHE": str(folder / "cache")}
 
     def tsr(self, *arguments: str) -> "subprocess.Popen[str]":
@@ -56,7 +59,7 @@ class Project:
         return next((run.record for run in self.runs() if run.record.is_sweep and run.has("sweep.json")), None)
 
     def carry_on(self) -> "subprocess.Popen[str]":
-        return self.tsr("resume", "latest") if self.sweep() else self.tsr(*SWEEP)
+        return self.tsr("resume", "latest") if self.sweep() else self.tsr(*SWEEP, *self.overrides)
 
     def results(self) -> dict[str, Any]:
         trials = [run for run in self.runs() if not run.record.is_sweep]
@@ -120,17 +123,19 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--kills", type=int, default=30)
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--stepwise", action="store_true", help=f"add {' '.join(STEPWISE)}")
     options = parser.parse_args()
+    overrides = STEPWISE if options.stepwise else ()
     chance = random.Random(options.seed)
     with tempfile.TemporaryDirectory() as scratch:
-        reference, started = Project(Path(scratch, "reference")), time.monotonic()
-        await_trials(process := reference.tsr(*SWEEP))
+        reference, started = Project(Path(scratch, "reference"), overrides), time.monotonic()
+        await_trials(process := reference.carry_on())
         start_up = time.monotonic() - started
         require(process.communicate() and process.returncode == 0, "the undisturbed sweep failed")
         work, expected = time.monotonic() - started - start_up, reference.results()
         kills = sweeps = 0
         while kills < options.kills:
-            project = Project(Path(scratch, str(sweeps := sweeps + 1)))
+            project = Project(Path(scratch, str(sweeps := sweeps + 1)), overrides)
             while not ((sweep := project.sweep()) and sweep.status == FINISHED):
                 if kills < options.kills:
                     kills += strike(project, SIGNALS[kills % 3], chance, start_up, work)

@@ -21,6 +21,7 @@ from tsr.analysis.effects import effects
 from tsr.analysis.evaluation import Evaluation
 from tsr.analysis.groups import Group
 from tsr.analysis.robustness import robustness
+from tsr.analysis.scores import per_class
 from tsr.analysis.tables import to_markdown
 from tsr.data.images import fit, read_image
 from tsr.data.sources import gtsrb
@@ -34,6 +35,7 @@ from tsr.tracking.record import FINISHED, SWEEP, RunRecord, Tag
 from tsr.tracking.store import open_store
 
 PAGE = Path(__file__).parents[1] / "docs/results.md"
+STUDY = Path(__file__).resolve().parents[1] / "examples/rare_classes"
 REFERENCE = "-m experiment=lenet,gray_net seed=0,1,2"
 FAST = "-m experiment=fast seed=0,1,2,3,4"
 RECORD = "-m experiment=record seed=0,1,2"
@@ -101,6 +103,22 @@ class Results:
         groups = self.sweep(f"experiment={experiment}")
         tables = [[{key: value for key, value in row.items() if key != "seconds"} for row in group_table(groups)]]
         return "\n\n".join(map(to_markdown, [*tables, *(map(comparison_table, effects(groups)) if paired else ())]))
+
+    def remedies(self) -> str:
+        groups = self.sweep(f"-m --config-dir {shlex.quote(str(STUDY))} remedy=glob(*) seed=0,1,2")
+        smallest, rows = np.argsort(gtsrb(self.pickles).train.class_counts, kind="stable")[:10], []
+        for group, row in zip(groups, group_table(groups), strict=True):
+            trials = sorted(group.trials, key=lambda trial: trial.swept["seed"])
+            tested = (Predictions.from_bytes(self.store.run(t.id).read("test/predictions.npz")) for t in trials)
+            rare = [scores[label].f1 or 0 for scores in map(per_class, tested) for label in smallest]
+            rows.append(
+                {key: value for key, value in row.items() if key == "remedy" or "F1" in key}
+                | {"test F1 %, by seed": percent(values(trials, "test_f1"))}
+                | {"test F1 %, 10 smallest classes": percent([statistics.mean(rare)])}
+                | {"test accuracy %": percent([statistics.mean(values(trials, "test_acc"))])}
+            )
+        pairs = [row for row in comparison_table(*effects(groups)) if "rotation" in row.values()]
+        return f"{to_markdown(rows)}\n\n{to_markdown(pairs)}"
 
     def spread(self) -> str:
         groups = self.sweep("experiment=preprocessing")
@@ -189,6 +207,7 @@ def main() -> None:
         "dropout": lambda: results.question("dropout"),
         "balancing": lambda: results.question("balancing"),
         "optimizers": lambda: results.question("optimizers", paired=False),
+        "remedies": results.remedies,
         "spread": results.spread,
         "rare-classes": results.rare_classes,
         "distortions": results.distortions,

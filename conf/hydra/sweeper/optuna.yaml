@@ -1,4 +1,4 @@
-# Optuna's TPE sampler and median pruner, for the best validation accuracy.
+# Optuna's TPE sampler and median pruner, for the best trainer.monitor.
 params: null
 n_trials: 20
 seed: 0
