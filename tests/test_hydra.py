@@ -282,6 +282,8 @@ def test_a_stored_search_follows_own_keys(mine):
     assert (trial.config.optimizer["lr"], trial.config.optimizer["betas"]) == (0.15, ["0.9", 0.6])
     assert trial.name == "lr=0.15 beta=0.6 net=c.D" and "--config-name train" in trial.command()
     assert trusted().typed == ["a.B", "c.D"]
+    with pytest.raises(InputError, match="each dict the same keys"):
+        make_plan(Composer(), ["hydra/sweeper=optuna", "+own={a:1},{b:2}", "+model.own=${own}"], True)
 
 
 def test_an_own_key_may_name_the_model_to_start_from():

@@ -15,7 +15,8 @@ from hydra.core.object_type import ObjectType
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
-from tsr.config.loader import JOB_NAME, SLURM, Loader, label
+from tsr.config.hydra_node import RUNNERS, as_tree, is_runner, plain_hydra_node
+from tsr.config.loader import Loader, label
 from tsr.config.overrides import apply, key_of, last_of_each, normalise, parse, sets_dict, value_of
 from tsr.config.plain import MISSING, literal
 from tsr.config.primary import RUN_DATA_KEYS
@@ -23,13 +24,11 @@ from tsr.config.references import is_own
 from tsr.config.resolve import MissingValueError, config_errors, finish, own_resolvers, resolved
 from tsr.config.schema import GROUPS, RunConfig
 from tsr.config.sources import DEFAULTS, PRIMARY, UNUSED_GROUP, is_saved, refuse_saved
-from tsr.config.unused import Review, note, refuse_hydra_keys, unused_hydra_keys
-from tsr.errors import InputError, suggest
-from tsr.extras import require_extra
+from tsr.config.unused import Review, refuse_hydra_keys
+from tsr.errors import InputError, listed, suggest
 from tsr.trust import targets_in, trust, trust_typed
 
 log = logging.getLogger(__name__)
-RUNNERS = {"hydra/sweeper": ["grid", "optuna"], "hydra/launcher": ["local", SLURM]}
 ALL_GROUPS = (*GROUPS, "experiment", *RUNNERS)
 
 
@@ -76,7 +75,7 @@ class Composer:
         lines = [normalise(line) for line in lines]
         tree = self.tree(lines, base, with_primary)
         config = finish(tree)
-        self.review(lines, tree)
+        self.review(lines, Review(tree))
         typed = set(re.findall(r"[\w.]+", " ".join(lines)))
         trust_typed(target for target in targets_in(config.model_dump()) if not base or target in typed)
         return config
@@ -98,11 +97,7 @@ class Composer:
             tree = self._from_saved(base, groups)
         else:
             tree = self._compose(groups, with_primary)
-            for group in (group for group, name in tree.hydra.runtime.choices.items_ex(False) if name == MISSING):
-                known = ", ".join(self.options(group.partition("@")[0]))
-                raise MissingValueError(
-                    f"'{group}' is ???, so it needs an option. Add {group}=OPTION, one of: {known}."
-                )
+            self._require_chosen(tree)
         tree.hydra.job.override_dirname = literal(",".join(sorted(line for line in lines if not is_runner(line))))
         first = [line for line in values if key_of(line) == "init_from" or is_own(key_of(line))]
         apply(tree, first)
@@ -119,20 +114,15 @@ class Composer:
         apply(tree, [*own, *filter(is_runner, values)])
         return {key: resolved(tree, f"hydra.{key}") for key in ("sweeper", "launcher", "choices", "multirun")}
 
-    def review(self, lines: Sequence[str], trees: DictConfig | Review) -> None:
+    def review(self, lines: Sequence[str], review: Review) -> None:
         """Refuse an override that would have no effect. Note such keys of YAML files, once."""
-        review = trees if isinstance(trees, Review) else Review()
-        if isinstance(trees, DictConfig):
-            review.add(trees)
-        unused = review.unused(lines)
-        if unused and not self._has_noted:
-            note(unused)
+        if (unused := review.unused(lines)) and not self._has_noted:
+            log.warning("tsr does not use these keys of your configs, and ignores them: %s.", listed(unused, most=20))
             self._has_noted = True
 
     def _require_primary(self, name: str) -> None:
-        paths = [folder / f"{name}.yaml" for folder in self.folders]
-        for path in [path for path in paths if path.is_file()][:1]:
-            refuse_saved(path)
+        if found := [path for folder in self.folders if (path := folder / f"{name}.yaml").is_file()]:
+            refuse_saved(found[0])
         with self.loader.active():
             if self.loader.repository.config_exists(name):
                 return
@@ -147,9 +137,8 @@ class Composer:
         values = [line for line in lines if line not in groups]
         for line in values:
             refuse_hydra_keys(line)
-        return [
-            re.sub(r"(?i)=null$", "=[]", line) for line in last_of_each(groups, lambda line: line[0] != "+")
-        ], values
+        groups = last_of_each(groups, gives_way=lambda line: not line.startswith("+"))
+        return [re.sub(r"(?i)=null$", "=[]", line) for line in groups], values
 
     def _compose(self, groups: Sequence[str], with_primary: bool) -> DictConfig:
         primary = self.primary if with_primary else DEFAULTS
@@ -160,7 +149,7 @@ class Composer:
                 self._require_options(line, primary)
             with self.loader.active():  # a multirun lets a group stay `???`
                 composed = self.loader.load_configuration(primary, list(groups), RunMode.MULTIRUN)
-            self._composed[(primary, *groups)] = pickle.dumps(_as_tree(composed))
+            self._composed[(primary, *groups)] = pickle.dumps(as_tree(composed))
         return pickle.loads(self._composed[(primary, *groups)])
 
     def _note_saved(self) -> None:
@@ -178,15 +167,22 @@ class Composer:
                 known = self.options(group, primary)
                 raise InputError(f"unknown option '{group}={option}'. {suggest(option, known, prefix=f'{group}=')}")
 
+    def _require_chosen(self, tree: DictConfig) -> None:
+        for group, name in tree.hydra.runtime.choices.items_ex(resolve=False):
+            if name == MISSING:
+                remedy = f"Add {group}=OPTION, one of: {', '.join(self.options(group.partition('@')[0]))}."
+                raise MissingValueError(f"'{group}' is ???, so it needs an option. {remedy}")
+
     def _from_saved(self, base: RunConfig, groups: Sequence[str]) -> DictConfig:
         tree = OmegaConf.create(literal(base.model_dump()) | {"hydra": plain_hydra_node()})
         tree.hydra.runtime.choices = "${choices}"
         for group in dict.fromkeys(map(key_of, groups)):
-            if group not in GROUPS:
-                what = (
-                    "an experiment cannot be laid over" if group == "experiment" else f"'{group}' cannot be chosen for"
+            if group == "experiment":
+                raise InputError(
+                    "an experiment cannot be laid over a saved config. Override its groups, or use tsr train."
                 )
-                raise InputError(f"{what} a saved config. Override its groups and values, or use tsr train.")
+            if group not in GROUPS:
+                raise InputError(f"'{group}' cannot be chosen for a saved config. Override values, or use tsr train.")
             fresh: Any = OmegaConf.to_container(self._compose(groups, with_primary=False))
             section, choice = fresh.get(group) or {}, fresh["choices"][group]
             if all(line.startswith("+") for line in groups if key_of(line) == group):  # +callbacks=[a] adds
@@ -197,52 +193,6 @@ class Composer:
             tree[group], tree.choices[group] = section | kept, choice
             tree.merge_with({key: value for key, value in fresh.items() if is_own(str(key))})
         return tree
-
-
-def is_runner(line: str) -> bool:
-    return bool(re.match(r"hydra\b", key_of(line)))
-
-
-def plain_hydra_node() -> dict[str, Any]:
-    """What `${hydra:...}` can know without a composition."""
-    return {"runtime": {"cwd": literal(str(Path.cwd()))}, "job": {"name": JOB_NAME}, "ignored": []}
-
-
-def require_slurm() -> None:
-    require_extra("slurm", "submitit", "hydra_plugins.hydra_submitit_launcher")
-
-
-def _as_tree(composed: DictConfig) -> DictConfig:
-    values: Any = OmegaConf.to_container(composed)
-    hydra = values.pop("hydra")
-    chosen = {group: name and name.removesuffix(".yaml") for group, name in hydra["runtime"]["choices"].items()}
-    chosen |= {group: name or chosen.get(group) for group, name in values.pop("choices").items()}
-    if chosen["experiment"] and isinstance(values.get("experiment"), dict):
-        raise InputError(f"experiment/{chosen['experiment']}.yaml must begin with the line '# @package _global_'.")
-    for group, known in RUNNERS.items():
-        if (name := chosen.get(group)) not in known:
-            raise InputError(f"tsr cannot run {group}={name or 'null'}. {suggest(str(name), known)}")
-        if not isinstance(settings := hydra[group.removeprefix("hydra/")], dict):
-            raise InputError(f"'{group.replace('/', '.')}' is {settings}, but should hold keys. Remove it.")
-    if chosen["hydra/launcher"] == SLURM:
-        require_slurm()
-    ignored = unused_hydra_keys(hydra, values)
-    own = {group: name for group, name in chosen.items() if re.fullmatch(r"(?!hydra\b)[\w/-]+", group, re.ASCII)}
-    values["choices"] = {group: chosen[group] for group in (*GROUPS, "experiment")} | own
-    values["hydra"] = {
-        "sweeper": hydra["sweeper"],
-        "launcher": hydra["launcher"],
-        "choices": {name: chosen[f"hydra/{name}"] for name in ("sweeper", "launcher")},
-        "multirun": hydra["mode"] == RunMode.MULTIRUN,
-        "ignored": literal(ignored),
-        "job": {key: hydra["job"][key] for key in ("name", "config_name")},
-        "runtime": {
-            "cwd": literal(str(Path.cwd())),
-            "choices": {group: name for group, name in chosen.items() if not UNUSED_GROUP.match(group)},
-        },
-    }
-    with config_errors():
-        return OmegaConf.create(values)
 
 
 def _start_from(tree: DictConfig, base: RunConfig | None, chosen: list[str]) -> None:

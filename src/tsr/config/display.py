@@ -15,6 +15,7 @@ from tsr.config.loader import JOB_NAME
 from tsr.config.overrides import key_of, normalise
 from tsr.config.plain import literal
 from tsr.config.resolve import MissingValueError, config_errors, finish, own_resolvers, plain, resolved
+from tsr.config.unused import Review
 from tsr.errors import InputError
 
 
@@ -26,7 +27,7 @@ def config_text(
     tree = composer.tree(lines)
     with suppress(MissingValueError):
         finish(tree)
-    composer.review(lines, tree)
+    composer.review(lines, Review(tree))
     values: Any = OmegaConf.to_container(tree)
     if resolve:
         with suppress(MissingValueError):

@@ -4,7 +4,6 @@ import inspect
 import re
 from collections.abc import Callable, Iterator, Sequence
 from difflib import get_close_matches
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +17,7 @@ from tsr.config.plain import literal
 from tsr.config.resolve import own_resolvers
 from tsr.config.schema import GROUPS, flatten
 from tsr.errors import InputError, one_line
+from tsr.scope import once_per_call
 from tsr.targets import Kind, locate
 
 # Their values are taken as typed: Hydra's grammar refuses much of what paths hold, and reads 00123 as a number.
@@ -48,7 +48,7 @@ def normalise(line: str, sweeping: bool = False) -> str:
     return f"{key}={','.join(QuotedString(literal(text), Quote.single).with_quotes() for text in texts)}"
 
 
-@cache
+@once_per_call
 def parse(line: str) -> Override:
     try:
         return OverridesParser.create().parse_overrides([line])[0]
@@ -81,8 +81,8 @@ def last_of_each(lines: Sequence[str], gives_way: Callable[[str], bool]) -> list
     for line in reversed(lines):
         if not (keys_set_by(line) <= later and gives_way(line)):
             kept.append(line)
-        if not (line.startswith("+") and line.partition("=")[2].startswith("[") and key_of(line) in GROUPS):
-            later |= keys_set_by(line)  # `+callbacks=[a]` adds to an earlier choice
+        if not line.startswith("+") or "." in key_of(line) or not isinstance(value_of(line), list):
+            later |= keys_set_by(line)  # but `+callbacks=[a]` adds to an earlier choice
     return kept[::-1]
 
 

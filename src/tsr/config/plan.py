@@ -10,7 +10,8 @@ from typing import Annotated, Any, Self
 from pydantic import Field
 
 from tsr.components import Count, Share
-from tsr.config.compose import Composer, is_runner
+from tsr.config.compose import Composer
+from tsr.config.hydra_node import is_runner
 from tsr.config.loader import SLURM
 from tsr.config.overrides import key_of, keys_set_by, last_of_each, normalise, value_of
 from tsr.config.plain import read_json

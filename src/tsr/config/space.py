@@ -9,8 +9,9 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Quote, QuotedString, RangeSweep
 from omegaconf import DictConfig, OmegaConf
 
-from tsr.config.compose import Composer, plain_hydra_node
-from tsr.config.overrides import key_of, keys_set_by, parse, value_of
+from tsr.config.compose import Composer
+from tsr.config.hydra_node import plain_hydra_node
+from tsr.config.overrides import key_of, keys_set_by, parse, sets_dict, value_of
 from tsr.config.plain import MISSING, literal
 from tsr.config.references import calls_resolver, is_link, is_own, leaves, overlap, referred_to
 from tsr.config.resolve import resolved
@@ -49,7 +50,11 @@ def first_value(composer: Composer, line: str) -> str:
 
 def stand_ins(composer: Composer, lines: Sequence[str], space: Sequence[str]) -> list[str]:
     """Values for the searched keys that a config cannot do without until they are drawn: its `???`s and own keys."""
-    own = [first_value(composer, line) for line in space if is_own(key_of(line))]
+    searched = [line for line in space if is_own(key_of(line))]
+    for line in filter(sets_dict, searched):  # the one that is drawn is merged into the stand-in
+        if any(keys_set_by(choice) != keys_set_by(line) for choice in each_value(composer, line)):
+            raise InputError(f"cannot search '{line}'. Give each dict the same keys, or use a grid.")
+    own = [first_value(composer, line) for line in searched]
     values = leaves(OmegaConf.to_container(composer.tree([*lines, *own])))
     needed = [line for line in space if any(values.get(key) == MISSING for key in keys_set_by(line))]
     return [*own, *(first_value(composer, line) for line in needed)]

@@ -1,7 +1,6 @@
 """Keys that tsr does not use: refused on the command line, and noted once where a YAML file holds them."""
 
 import dataclasses
-import logging
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 from typing import Any
@@ -13,9 +12,8 @@ from tsr.config.overrides import keys_set_by, unknown_key
 from tsr.config.references import is_own, leaves, overlap, referred_to
 from tsr.config.schema import RunConfig
 from tsr.config.sources import UNUSED_GROUP
-from tsr.errors import InputError, listed
+from tsr.errors import InputError
 
-log = logging.getLogger(__name__)
 RUNNER_KEYS = ("hydra.sweeper", "hydra.launcher")
 # Hydra fills these itself, or reads them as it composes.
 COMPOSING = (
@@ -34,14 +32,11 @@ def refuse_hydra_keys(line: str) -> None:
     """For an override that chooses no option of tsr's or the user's groups."""
     for key in keys_set_by(line):
         if key in RUNNER_KEYS:
-            raise InputError(
-                f"'{key}' cannot be set as a whole. Set its keys, or choose {key.replace('.', '/')}=OPTION."
-            )
-        is_used = key.startswith(tuple(f"{section}." for section in RUNNER_KEYS))
-        if UNUSED_GROUP.match(key) or (key.partition(".")[0] == "hydra" and not is_used):
-            instead = INSTEAD.get(
-                ".".join(key.split(".")[:2]), f"Of Hydra's keys it takes {' and '.join(RUNNER_KEYS)}."
-            )
+            group = key.replace(".", "/")
+            raise InputError(f"'{key}' cannot be set as a whole. Set its keys, or choose {group}=OPTION.")
+        section = ".".join(key.split(".")[:2])
+        if UNUSED_GROUP.match(key) or (key.partition(".")[0] == "hydra" and section not in RUNNER_KEYS):
+            instead = INSTEAD.get(section, f"Of Hydra's keys it takes {' and '.join(RUNNER_KEYS)}.")
             raise InputError(f"tsr does not use '{key}'. {instead}")
 
 
@@ -68,10 +63,12 @@ def own_keys_in_use(tree: DictConfig, also: Iterable[tuple[str, Any]] = (), with
 class Review:
     """Gathers the trees of one command, since a key is in use if any trial refers to it."""
 
-    def __init__(self) -> None:
+    def __init__(self, *trees: DictConfig) -> None:
         self.in_use: set[str] = set()
         self.holders: dict[str, DictConfig] = {}  # each top-level key of the user's own, and a tree that has it
         self.ignored: dict[str, None] = {}
+        for tree in trees:
+            self.add(tree)
 
     def add(self, tree: DictConfig, also: Iterable[tuple[str, Any]] = ()) -> None:
         self.in_use |= own_keys_in_use(tree, also)
@@ -100,15 +97,9 @@ class Review:
         return [*own, *self.ignored]
 
 
-def note(keys: Sequence[str]) -> None:
-    if keys:
-        log.warning("tsr does not use these keys of your configs, and ignores them: %s.", listed(keys, most=20))
-
-
 def _not_referred_to(key: str, line: str, tree: DictConfig) -> str:
     if not line.startswith("+"):
         return f"tsr does not use '{key}', and no interpolation refers to it, so setting it would change nothing."
     known = OmegaConf.masked_copy(tree, [str(other) for other in tree if not is_own(str(other))])
-    return (
-        f"{unknown_key(key, known, setting=False)} A key of your own needs an interpolation, ${{{key}}}, that uses it."
-    )
+    remedy = f"A key of your own needs an interpolation, ${{{key}}}, that uses it."
+    return f"{unknown_key(key, known, setting=False)} {remedy}"

@@ -9,7 +9,7 @@ from contextlib import suppress
 
 import torch
 
-from tsr.config.compose import require_slurm
+from tsr.config.hydra_node import require_slurm
 from tsr.config.plan import Plan, Trial
 from tsr.config.schema import RunConfig
 from tsr.errors import InputError, TsrError
