@@ -62,7 +62,7 @@ def test_explore_and_evaluate_on_a_users_own_signs(trained, browser):
     scores = json.loads(trained.tsr("evaluate", "latest", "--json").out)
     run = trained.newest
     assert scores["accuracy"] == run.record.metrics["test_acc"] == run.record.metrics["evaluation/test/accuracy"]
-    assert scores["macro_f1"] == run.record.metrics["evaluation/test/macro_f1"]
+    assert scores["macro_f1"] == run.record.metrics["test_f1"] == run.record.metrics["evaluation/test/macro_f1"]
     assert {levels[0]["accuracy"] for levels in scores["robustness"].values()} == {scores["accuracy"]}
     assert HOSTILE[0] in open_offline(browser, run.folder / "evaluation/test/index.html")
     assert b"'=cmd" in run.read("evaluation/test/per_class.csv")

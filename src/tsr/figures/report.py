@@ -130,7 +130,7 @@ def group_table(groups: Sequence[Group]) -> Rows:
         | {
             "gap": _points(group.gap),
             "peak": group.peak_epoch and f"{group.peak_epoch:g}",
-            f"epochs to {goal}%": group.epochs_to(goal / 100) if timed else None,
+            f"epochs to {goal}%" + " F1" * (monitor.name in F1_SCORES): group.epochs_to(goal / 100) if timed else None,
             "seconds": (e := group.estimate("seconds")) and f"{e.value:.1f}",
         }
         for group in groups
