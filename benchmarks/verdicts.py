@@ -15,9 +15,9 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.special import ndtri
 
-from tsr.analysis.bootstrap import standard_error
 from tsr.analysis.effects import Comparison, effects
 from tsr.analysis.groups import group_trials
+from tsr.analysis.jackknife import standard_error
 from tsr.analysis.sampling import EFFECTIVE_IMAGES, effective_images
 from tsr.analysis.scores import macro_f1
 from tsr.analysis.tables import to_markdown

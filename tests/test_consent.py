@@ -112,3 +112,19 @@ def test_without_a_compiler_the_plain_layers_are_used_and_recorded(trained, faul
     fallen = trained.newest
     assert fallen.record.params["trainer.kernels"] == "plain"
     assert "identical" in trained.tsr("reproduce", "latest").out
+
+
+def test_a_preprocessing_outside_the_folders_is_never_served_from_the_cache(trained):
+    own = "preprocessing.transforms=[{_target_:shade.Shade}]"
+    for divisor in (2, 200):
+        trained.write(
+            "site/shade.py",
+            f"""
+            from albumentations import ImageOnlyTransform
+            class Shade(ImageOnlyTransform):
+                def apply(self, img, **params):
+                    return img // {divisor}
+            """,
+        )
+        trained.tsr("train", *TINY, own, before="sys.path.append('site')")
+    assert weights(trained.runs()[0]) != weights(trained.runs()[1])

@@ -200,3 +200,8 @@ def test_a_search_follows_a_metric_for_which_lower_is_better(trained):
         assert scores[f"{split}_f1"] == pytest.approx(f1_score(found.labels, found.predicted, average="macro"))
         assert scores[f"{split}_mcc"] == pytest.approx(matthews_corrcoef(found.labels, found.predicted), abs=1e-6)
         assert scores[f"{split}_errors"] == pytest.approx(1 - found.accuracy) and scores[f"{split}_errors_se"] > 0
+
+
+def test_trials_are_not_ranked_by_a_metric_that_differs_between_them(empty):
+    metric = "+metrics.top._target_=torchmetrics.Accuracy +metrics.top.top_k=1,5 trainer.monitor=val_top"
+    assert "differ in 'metrics.top'" in empty.refuses("train", "-m", *TINY, *metric.split())

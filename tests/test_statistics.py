@@ -10,10 +10,10 @@ from scipy import stats
 from torchmetrics.functional.classification import multiclass_f1_score
 from verdicts import CLASS_DESIGNS, DESIGNS, ERROR, F1, LOSS, Design
 
-from tsr.analysis.bootstrap import standard_error
 from tsr.analysis.effects import RISK, effects
 from tsr.analysis.evaluation import Evaluation
 from tsr.analysis.groups import group_trials
+from tsr.analysis.jackknife import standard_error
 from tsr.analysis.scores import confusion_matrix, macro_f1, per_class
 from tsr.analysis.tables import to_csv, to_markdown
 from tsr.cli.tables import print_sweep

@@ -12,6 +12,7 @@ import yaml
 from cli import Project, points
 
 from tsr.inference.predictions import Predictions
+from tsr.targets import Kind, locate
 from tsr.tracking.record import Tag
 
 RELEASES = sorted(Path(__file__).with_name("stored").glob("*.zip"))
@@ -87,3 +88,18 @@ def test_newer_formats_are_refused(stored):
     torch.save(torch.load(io.BytesIO(trial.read("checkpoint.pt"))) | {"format": 9}, checkpoint)
     trial.save("checkpoint.pt", checkpoint.getvalue())
     assert "Upgrade tsr" in stored.tsr("resume", trial.id, status=1).err and trial.has("checkpoint.pt")
+
+
+@pytest.mark.parametrize(
+    "target",
+    [
+        *("data.balance.RotatedCopies", "data.sources.folder", "data.sources.gtsrb", "data.sources.synthetic"),
+        *("models.finder.Finder", "models.reference.GrayNet", "models.reference.LeNet", "models.signnet.SignNet"),
+        *("training.muon.Muon", "training.schedules.cosine", "training.schedules.linear"),
+        *("training.stopping.BelowPrevious", "training.stopping.Patience", "transforms.jitter.Jitter"),
+        *(f"transforms.batch.{name}" for name in ("Affine", "Blur", "Colour", "Erase", "Light")),
+        *("transforms.colour.ChannelCLAHE", "transforms.colour.ToHSV", "transforms.stage.Stage"),
+    ],
+)
+def test_each_target_of_0_1_0_is_still_there(target):
+    assert locate({"_target_": f"tsr.{target}"}, Kind("a component", ("tsr",)), "it").__name__ == target.split(".")[-1]

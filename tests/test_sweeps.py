@@ -245,9 +245,10 @@ def test_a_search_resumes(trained):
 
 
 @pytest.mark.slow
-def test_the_fault_script():
+@pytest.mark.parametrize("flags", [(), ("--stepwise",)])
+def test_the_fault_script(flags):
     script = Path(__file__).parents[1] / "benchmarks/faults.py"
-    result = subprocess.run([sys.executable, script, "--kills", "3"], capture_output=True, text=True)
+    result = subprocess.run([sys.executable, script, "--kills", "3", *flags], capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
     assert json.loads(result.stdout)["kills"] == 3
 

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from scipy.special import ndtri
 
-from tsr.analysis.bootstrap import PARTS
 from tsr.analysis.intervals import sampling_margins, student
+from tsr.analysis.jackknife import PARTS
 from tsr.tracking.record import RunRecord, is_share
 
 EFFECTIVE_IMAGES = "effective_images"

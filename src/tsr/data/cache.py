@@ -18,7 +18,7 @@ from tsr.errors import TsrError
 from tsr.files import atomic_write, fingerprint_code
 from tsr.folders import cache_folder
 from tsr.transforms.pipeline import Preprocessing
-from tsr.trust import trusted
+from tsr.trust import ALWAYS, is_in_trusted_folder, targets_in, trusted, within
 
 log = logging.getLogger(__name__)
 Arrays = dict[str, np.ndarray]
@@ -29,6 +29,8 @@ ARRAYS, TEXTS, HASHES = ("images", "labels", "tracks"), ("file", "track"), ("sou
 def preprocessed(signs: SignSet, preprocessing: Preprocessing) -> SignSet:
     if not preprocessing.transforms or not len(signs):
         return signs
+    if not all(within(name, ALWAYS) or is_in_trusted_folder(name) for name in targets_in(preprocessing.section)):
+        return signs.with_images(preprocessing(signs.images))  # no key would notice a change in that code
     key = (signs.fingerprint, preprocessing.section, fingerprint_code(*trusted().folders))
     return signs.with_images(cached(key, lambda: {"images": preprocessing(signs.images)})["images"])
 

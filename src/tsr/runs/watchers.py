@@ -10,6 +10,7 @@ from pytorch_lightning import Callback
 from pytorch_lightning.loggers import Logger
 
 from tsr.config.schema import RunConfig
+from tsr.files import write_file
 from tsr.tracking.artifacts import CHECKPOINT, PROFILE
 from tsr.tracking.run import Run
 from tsr.training.addons import Addons, build_addons
@@ -37,6 +38,7 @@ def addons_of(config: RunConfig, name: str) -> Addons:
 def keep_logs(run: Run, addons: Addons) -> None:
     """Say where the files of callbacks and loggers are, and attach the profiler's report."""
     if addons.folder and addons.folder.is_dir():
+        write_file(addons.folder / ".gitignore", "*\n")  # or every later run would count as an uncommitted change
         if addons.profiler and (report := addons.folder / "fit-profile.txt").is_file():
             run.save(PROFILE, content := report.read_bytes())
             log.info("%s", content.decode(errors="replace"))

@@ -30,7 +30,6 @@ from tsr.tracking.record import DELETED, FAILED, FINISHED, SWEEP, RunRecord, Tag
 from tsr.tracking.run import DeletedError, Run
 from tsr.tracking.store import Store, open_store
 from tsr.training.hardware import set_up_process
-from tsr.trust import targets_in, trust_typed
 
 log = logging.getLogger(__name__)
 
@@ -39,10 +38,8 @@ def start_sweep(plan: Plan, command: str) -> "Sweep":
     """Check every trial, and only then create the sweep."""
     check_launcher(plan, consent=True)
     corners = [trial.config for trial in Search(plan, plan.search).corners()] if plan.search else []
-    trust_typed(targets_in([config.model_dump() for config in corners]))
     configs = check([*(trial.config for trial in plan.trials), *corners])
-    if plan.search and len({task_of(config).monitor for config in configs}) > 1:
-        raise InputError("a search needs one score to improve, so its trials cannot differ in 'trainer.monitor'.")
+    _require_comparable(configs, is_search=bool(plan.search))
     if plan.on_slurm:  # the rest is chosen on the node that trains
         configs = rule_out_bf16(configs)
     else:
@@ -56,6 +53,16 @@ def start_sweep(plan: Plan, command: str) -> "Sweep":
     record_sweep(parent, possible_configs(plan))
     log.info("sweep %s: %s", parent.id, parent.record.name)
     return Sweep(store, parent, plan, [])
+
+
+def _require_comparable(configs: list[RunConfig], is_search: bool) -> None:
+    if len(monitors := {task_of(config).monitor for config in configs}) > 1 and is_search:
+        raise InputError("a search needs one score to improve, so its trials cannot differ in 'trainer.monitor'.")
+    for name in (monitor.name.removeprefix("val_") for monitor in monitors):
+        if len({repr(config.metrics[name]) for config in configs if config.metrics.get(name)}) > 1:
+            raise InputError(
+                f"the trials differ in 'metrics.{name}', which ranks them. Give each form of the metric its own name."
+            )
 
 
 def check_launcher(plan: Plan, consent: bool) -> None:

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torchmetrics import Metric
 
-from tsr.analysis.bootstrap import standard_error
+from tsr.analysis.jackknife import standard_error
 from tsr.analysis.scores import macro_f1
 from tsr.components import Spec, build_all
 from tsr.errors import InputError, blame
