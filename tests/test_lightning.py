@@ -18,9 +18,11 @@ from training import train
 
 from tsr.config.compose import Composer
 from tsr.errors import InputError
+from tsr.inference.classifier import Classifier
 from tsr.runs.preflight import preflight
 
 PL = "pytorch_lightning.callbacks"
+PRUNING = f"+callbacks.a={{_target_:{PL}.ModelPruning,pruning_fn:l1_unstructured,amount:0.5}}"
 BATCHES = 9  # in an epoch of TINY
 HOOKS = [name for name in vars(Callback) if name.startswith("on_") and "checkpoint" not in name] + ["setup", "teardown"]
 
@@ -78,6 +80,12 @@ def test_a_callback_gets_batches_outputs_and_metrics():
 
         def on_validation_end(self, trainer, module):
             self.validated = {name: float(value) for name, value in trainer.callback_metrics.items()}
+
+        def on_train_end(self, trainer, module):
+            pixels, labels = next(iter(trainer.val_dataloaders))
+            image, label = trainer.val_dataloaders.dataset[5]
+            assert image.equal(pixels[5]) and label == labels[5] and module(pixels).shape == (86, 43)
+            assert len(trainer.train_dataloader.dataset) == 258 and "258" in str(trainer.datamodule)
 
         def on_train_epoch_end(self, trainer, module):
             self.ended = {name: float(value) for name, value in trainer.callback_metrics.items()}
@@ -168,6 +176,12 @@ def test_a_callback_that_cannot_resume_exactly_gets_no_checkpoint_before_the_end
         assert [train(f"{swa} {model}", checkpoint).weights for checkpoint in whole.checkpoints] == [whole.weights]
 
 
+def test_pruned_weights_reach_the_model_file():
+    model = train(f"{PRUNING} trainer.keep=last trainer.memory_format=contiguous trainer.max_epochs=1").module.model
+    kept = torch.cat([weight.flatten() for weight in Classifier.from_bytes(model.to_bytes()).parameters()])
+    assert (kept == 0).float().mean() == pytest.approx(0.5, abs=0.01)
+
+
 def test_clipping_and_accumulation_do_what_they_say():
     plain = "model.dropout=0 optimizer=sgd optimizer.momentum=0 optimizer.lr=1 trainer.max_epochs=1"
 
@@ -193,6 +207,8 @@ def test_clipping_and_accumulation_do_what_they_say():
         (f"+callbacks.a={{_target_:{PL}.EarlyStopping,monitor:val/acc}}", "Did you mean 'val_acc'?"),
         (f"+callbacks.a={{_target_:{PL}.EarlyStopping,monitr:val_acc}}", "Did you mean 'callbacks.a.monitor'?"),
         (f"+callbacks.a={{_target_:{PL}.StochasticWeightAveraging,swa_lrs:0.1}}", "Add trainer.keep=last"),
+        (f"{PRUNING} trainer.keep=last", "add trainer.memory_format=contiguous"),
+        (f"callbacks=ema +callbacks.a._target_={PL}.WeightAveraging", "both average the weights"),
         ("+callbacks.a._target_=lightning.pytorch.callbacks.Timer", f"Write {PL}.Timer"),
         ("+callbacks.a._target_=torch.nn.ReLU", "which is not a callback"),
         ("+logger.a._target_=pytorch_lightning.loggers.MLFlowLogger", "tsr logs to MLflow itself"),
@@ -228,10 +244,17 @@ class Watch(Callback):
     def on_train_batch_end(self, trainer, module, *_):
         module.log("step (seen)", float(trainer.global_step))
         module.log("test_acc", 2.0)
+        Path(trainer.log_dir, "note.txt").write_text("here")
         if trainer.global_step == 7 and Path("hang").exists():
             Path("hanging").touch()
             time.sleep(100)
 """
+
+
+def test_a_callback_has_a_folder_without_a_logger(trained):
+    trained.write("mine/watch.py", WATCH)
+    trained.tsr("train", *TINY, "-cd", "mine", "+callbacks.watch._target_=watch.Watch")
+    assert (trained.folder / "logs" / trained.newest.record.short_id / "note.txt").exists()
 
 
 def test_loggers_the_profiler_and_callbacks_metrics_outlast_a_kill(trained):

@@ -120,6 +120,12 @@ def test_balanced_weights_count_the_images_that_are_trained_on():
     assert totals == pytest.approx(np.full(43, len(data.train.arrays[1]) / 43))
 
 
+def test_a_loss_of_torch_takes_its_weights_as_a_list():
+    weights = str(list(range(1, 44))).replace(" ", "")
+    theirs = train(f"loss._target_=torch.nn.CrossEntropyLoss ~loss.class_weights +loss.weight={weights}").curves
+    assert theirs[0] == pytest.approx(train(f"loss.class_weights={weights}").curves[0], abs=1e-4)
+
+
 def test_a_users_loss_is_mixed_learnt_and_resumed(own):
     whole = train(f"{HINGE} mix=mixup")
     assert whole.module.loss.scale != 1 and whole.module.loss.counts.sum() == len(whole.data.train.arrays[1])
@@ -184,7 +190,9 @@ def test_the_monitor_keeps_and_stops(own, overrides, name, pick):
 
 def test_a_search_follows_a_metric_for_which_lower_is_better(trained):
     trained.write("mine/own.py", OWN)
-    metrics = "+metrics={errors:{_target_:own.Errors},mcc:{_target_:torchmetrics.MatthewsCorrCoef}}"
+    metrics = (
+        "+metrics={errors:{_target_:own.Errors},mcc:{_target_:torchmetrics.MatthewsCorrCoef},sure:{_target_:own.Sure}}"
+    )
     search = "hydra/sweeper=optuna hydra.sweeper.n_trials=6 hydra.sweeper.startup_trials=2 hydra.launcher.n_jobs=1"
     settings = f"{search} optimizer.lr=1e-9,0.003 trainer.max_epochs=8 trainer.monitor=val_errors {metrics}"
     trained.tsr("train", "-m", "-cd", "mine", *TINY, *settings.split())
@@ -195,6 +203,8 @@ def test_a_search_follows_a_metric_for_which_lower_is_better(trained):
         best.record.swept == {"optimizer.lr": 0.003}
         and json.loads(trained.tsr("runs", "latest", "--json").out)[0]["run_id"] == best.id
     )
+    kept = best.record.metrics["kept_epoch"]
+    assert best.curve("epoch/val_sure")[kept] == pytest.approx(best.record.metrics["val_sure"])
     for split in ("val", "test"):
         found, scores = Predictions.from_bytes(best.read(f"{split}/predictions.npz")), best.record.metrics
         assert scores[f"{split}_f1"] == pytest.approx(f1_score(found.labels, found.predicted, average="macro"))

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 from pydantic import ConfigDict, Field, PydanticUserError, TypeAdapter, ValidationError
 
-from tsr.errors import InputError, TsrError, one_line, suggest
+from tsr.errors import InputError, TsrError, blame, one_line, suggest
 from tsr.scope import once_per_call
 from tsr.targets import Kind, locate
 from tsr.trust import ALWAYS, within
@@ -158,6 +158,11 @@ def _checked(target: Callable[..., Any], name: str, value: Any, key: str) -> Any
     try:
         checked = adapter.validate_python(value) if adapter else value
     except ValidationError as error:
+        if "instance of Tensor" in str(error) and isinstance(value, list):  # as the class weights of torch's losses are
+            import torch
+
+            with blame(f"{key}.{name}", "should be a list of numbers"):
+                return torch.tensor(value, dtype=torch.float32)
         raise InputError(describe(error, f"{key}.{name}")) from error
     if isinstance(value, bool) and not isinstance(checked, bool):
         raise InputError(f"'{key}.{name}' is {value}, but should be a number.")

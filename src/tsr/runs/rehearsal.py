@@ -71,7 +71,9 @@ def _try_epoch(task: Task, rehearsal: Rehearsal) -> None:
         )
     addons = addons_of(config, "rehearsal")
     scores = [name for name in task.scores if config.data.val_share != 0 or not name.startswith("val_")]
-    addons.check([*scores, "train_loss_step", "train_loss_epoch"], recipe.keep_best)
+    addons.check(
+        [*scores, "train_loss_step", "train_loss_epoch"], recipe.keep_best, config.trainer.memory_format == "contiguous"
+    )
     if not (bundled := can_bundle(module, addons)):
         with blame("callbacks", "cannot be used together"):
             try_trainer(module, addons)

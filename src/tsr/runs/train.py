@@ -13,7 +13,7 @@ from tsr.progress import Bar
 from tsr.runs import image_list
 from tsr.runs.datasets import load_splits
 from tsr.runs.provenance import keep_user_code, record_setting
-from tsr.runs.watchers import Progress, PrunedError, Pruner, Record, Report, RunLogger, addons_of, keep_logs
+from tsr.runs.watchers import Progress, PrunedError, Pruner, Record, Report, RunLogger, addons_of, log_folder
 from tsr.tasks.registry import task_of
 from tsr.tasks.task import Results
 from tsr.tracking.artifacts import CHECKPOINT, CLASS_COUNTS, CONFIG, IMAGES
@@ -83,15 +83,15 @@ def train(run: Run, config: RunConfig, report: Report, gpu: int = 0, pruner: Pru
         for logger in addons.loggers.values():
             logger.log_hyperparams(params)
     checkpoint = load_checkpoint(run.read(CHECKPOINT)) if run.has(CHECKPOINT) else None
-    watchers = Progress(report), RunLogger(run, task.scores)
+    watchers = Progress(report), RunLogger(run, task.scores, addons.folder)
     try:
-        fit(module, data, device, checkpoint, record.epoch_done, addons, watchers)
+        with log_folder(run, addons):
+            fit(module, data, device, checkpoint, record.epoch_done, addons, watchers)
     except PrunedError:
         run.log(tags={Tag.PRUNED: len(module.history)})
         run.end(KILLED, f"pruned after epoch {len(module.history)}")
     else:
         record.log_curves()
-        keep_logs(run, addons)
         results = task.conclude(training, splits)
         seconds = sum(epoch["seconds"] for epoch in module.history)
         results.metrics.update(epochs=len(module.history), kept_epoch=module.kept_epoch, seconds=seconds)

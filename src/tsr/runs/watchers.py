@@ -2,7 +2,9 @@
 
 import logging
 import re
-from collections.abc import Callable, Collection, Mapping, Sequence
+import shutil
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +12,7 @@ from pytorch_lightning import Callback
 from pytorch_lightning.loggers import Logger
 
 from tsr.config.schema import RunConfig
+from tsr.errors import TsrError
 from tsr.files import write_file
 from tsr.tracking.artifacts import CHECKPOINT, PROFILE
 from tsr.tracking.run import Run
@@ -35,14 +38,22 @@ def addons_of(config: RunConfig, name: str) -> Addons:
     return build_addons(config.callbacks, config.logger, config.trainer.profiler, Path(LOGS, name).absolute())
 
 
-def keep_logs(run: Run, addons: Addons) -> None:
-    """Say where the files of callbacks and loggers are, and attach the profiler's report."""
-    if addons.folder and addons.folder.is_dir():
-        write_file(addons.folder / ".gitignore", "*\n")  # or every later run would count as an uncommitted change
-        if addons.profiler and (report := addons.folder / "fit-profile.txt").is_file():
-            run.save(PROFILE, content := report.read_bytes())
-            log.info("%s", content.decode(errors="replace"))
-        log.info("Lightning's files are in %s", addons.folder)
+@contextmanager
+def log_folder(run: Run, addons: Addons) -> Iterator[None]:
+    """Give the user's callbacks a folder. Afterwards say what is in it, and attach the profiler's report."""
+    folder = addons.folder
+    if addons.may_write:
+        with suppress(TsrError):  # whatever needs the folder will say that it cannot write
+            write_file(folder / ".gitignore", "*\n")  # or every later run would count as an uncommitted change
+    yield
+    if addons.profiler and (report := folder / "fit-profile.txt").is_file():
+        run.save(PROFILE, content := report.read_bytes())
+        log.info("%s", content.decode(errors="replace"))
+    if addons.may_write and folder.is_dir():
+        if [path.name for path in folder.iterdir()] == [".gitignore"]:
+            shutil.rmtree(folder)
+        else:
+            log.info("Lightning's files are in %s", folder)
 
 
 class Record:
@@ -82,12 +93,18 @@ class RunLogger(Logger):
 
     name = version = ""
 
-    def __init__(self, run: Run, curves: Collection[str]) -> None:
+    def __init__(self, run: Run, curves: Collection[str], folder: Path) -> None:
         super().__init__()
+        self.folder = folder
         self.run, self.experiment, self.run_id = run, run.client, run.id
         self.skipped = {"epoch", "train_loss_epoch", *curves}  # the run has these by epoch
         self.waiting: list[tuple[str, float, int]] = []
         self.stored: dict[str, Collection[int]] = {}
+
+    @property
+    def save_dir(self) -> str:
+        """What `trainer.log_dir` gives."""
+        return str(self.folder)
 
     def log_hyperparams(self, *arguments: Any, **options: Any) -> None:
         """The run has its params."""

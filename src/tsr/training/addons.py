@@ -12,6 +12,7 @@ from pytorch_lightning.loggers import Logger, MLFlowLogger
 from tsr.components import Spec, build_all, specs_in
 from tsr.errors import InputError, suggest
 from tsr.targets import Kind, locate
+from tsr.training.averaging import EMA
 from tsr.training.checkpoint import require_storable
 
 CALLBACK = Kind("a callback", ("tsr.training.averaging",), Callback, strict=True)
@@ -34,6 +35,9 @@ REFUSED: dict[type, str] = {
 # These set the final weights as training ends, and their own checkpoints do not resume exactly.
 WHOLE_RUN = (callbacks.StochasticWeightAveraging, callbacks.ModelPruning)
 
+AVERAGERS = (callbacks.StochasticWeightAveraging, callbacks.WeightAveraging)
+FOR_VIEWS = "add trainer.memory_format=contiguous"
+
 
 @dataclass(frozen=True)
 class Addons:
@@ -42,20 +46,26 @@ class Addons:
     callbacks: dict[str, Callback] = field(default_factory=dict)
     loggers: dict[str, Logger] = field(default_factory=dict)
     profiler: profilers.Profiler | None = None
-    folder: Path | None = None
+    folder: Path = Path()
 
     def __bool__(self) -> bool:
         return bool(self.callbacks or self.loggers or self.profiler)
 
     @property
+    def may_write(self) -> bool:
+        return bool(self.loggers or self.profiler or any(type(found) is not EMA for found in self.callbacks.values()))
+
+    @property
     def can_resume(self) -> bool:
         return not any(isinstance(callback, WHOLE_RUN) for callback in self.callbacks.values())
 
-    def check(self, scores: Collection[str], keep_best: bool) -> None:
+    def check(self, scores: Collection[str], keep_best: bool, contiguous: bool) -> None:
         """`scores` are the names that tsr logs."""
+        if len(twice := [key for key, callback in self.callbacks.items() if isinstance(callback, AVERAGERS)]) > 1:
+            raise InputError(f"'{twice[0]}' and '{twice[1]}' both average the weights. Keep one.")
         others_may_log = any(not _is_stock(callback) for callback in self.callbacks.values())
         for key, addon in (self.callbacks | self.loggers).items():
-            if reason := _objection(addon, keep_best):
+            if reason := _objection(addon, keep_best, contiguous):
                 raise InputError(f"'{key}' is refused: {reason}.")
             watched = getattr(addon, "monitor", None)
             if isinstance(watched, str) and watched.startswith(("test_", "test/")):
@@ -83,11 +93,12 @@ def build_addons(callbacks: Spec, loggers: Spec, profiler: str | None, folder: P
     )
 
 
-def _objection(addon: Any, keep_best: bool) -> str | None:
+def _objection(addon: Any, keep_best: bool, contiguous: bool) -> str | None:
     if isinstance(addon, WHOLE_RUN) and keep_best:
         return "it sets the weights as training ends, and trainer.keep=best would discard them. Add trainer.keep=last"
-    by_clock = isinstance(addon, callbacks.Timer) and addon.time_remaining() is not None
-    if by_clock:
+    if isinstance(addon, callbacks.ModelPruning) and not contiguous:
+        return f"torch cannot prune weights that are stored channels last. To use it, {FOR_VIEWS}"
+    if isinstance(addon, callbacks.Timer) and addon.time_remaining() is not None:
         return "a run that the clock stops cannot be repeated. Set trainer.max_epochs"
     if isinstance(addon, callbacks.ModelPruning) and not addon._make_pruning_permanent:
         return "a model file cannot hold its masks. Leave make_pruning_permanent on"

@@ -7,10 +7,12 @@ import numpy as np
 import torch
 from pytorch_lightning import LightningDataModule
 from torch import Tensor
+from torch.utils.data import Dataset
 
 # Raw images and a seed to augmented, preprocessed images.
 ImagePipeline = Callable[[np.ndarray, int], np.ndarray]
 Batch = tuple[Tensor, ...]  # the images, and then what is known about them
+Prepare = Callable[[Batch], Batch]
 BUNDLE = 16  # batches
 
 
@@ -36,15 +38,18 @@ class Examples:
 
 
 class Loader:
-    """A bundle is one index operation. Order and seeds come from torch's generator, which each epoch seeds."""
+    """A bundle is one index operation. Order and seeds come from torch's generator, which each epoch seeds.
 
-    def __init__(self, examples: Examples, device: torch.device, shuffle: bool, bundled: bool) -> None:
-        self.examples, self.shuffle, self.bundled = examples, shuffle, bundled
-        self.batch_size = examples.batch_size
+    With `prepare` it gives single batches, ready for the model. Without, it gives whole bundles as they are held.
+    """
+
+    def __init__(self, examples: Examples, device: torch.device, shuffle: bool, prepare: Prepare | None) -> None:
+        self.examples, self.shuffle, self.prepare = examples, shuffle, prepare
+        self.batch_size, self.dataset = examples.batch_size, _Dataset(examples, prepare)
         self.tensors = [torch.from_numpy(array).to("cpu" if examples.pipeline else device) for array in examples.arrays]
 
     def __len__(self) -> int:
-        return -(-self.examples.batches // BUNDLE) if self.bundled else self.examples.batches
+        return self.examples.batches if self.prepare else -(-self.examples.batches // BUNDLE)
 
     def __iter__(self) -> Iterator[Batch]:
         images, *others = self.tensors
@@ -54,7 +59,26 @@ class Loader:
             if pipeline := self.examples.pipeline:
                 chosen = torch.from_numpy(pipeline(chosen.numpy(), int(torch.randint(2**31, ()))))
             bundle = chosen, *(tensor[rows] for tensor in others)
-            yield from [bundle] if self.bundled else zip(*(t.split(self.batch_size) for t in bundle), strict=True)
+            yield from map(self.prepare, batches_of(bundle, self.batch_size)) if self.prepare else [bundle]
+
+
+def batches_of(bundle: Batch, size: int) -> Iterator[Batch]:
+    return zip(*(tensor.split(size) for tensor in bundle), strict=True)
+
+
+class _Dataset(Dataset[Batch]):
+    """Single examples, for callbacks that look at a loader's `dataset`."""
+
+    def __init__(self, examples: Examples, prepare: Prepare | None) -> None:
+        self.examples, self.prepare = examples, prepare or tuple
+
+    def __len__(self) -> int:
+        return len(self.examples.arrays[0])
+
+    def __getitem__(self, index: int) -> Batch:
+        images, *others = (array[[index]] for array in self.examples.arrays)
+        images = self.examples.pipeline(images, 0) if self.examples.pipeline else images
+        return tuple(tensor[0] for tensor in self.prepare(tuple(map(torch.from_numpy, (images, *others)))))
 
 
 class MemoryData(LightningDataModule):
@@ -62,18 +86,21 @@ class MemoryData(LightningDataModule):
 
     def __init__(self, train: Examples, val: Examples | None) -> None:
         super().__init__()
-        self.train, self.val, self.batch_size, self.bundled = train, val, train.batch_size, False
+        self.train, self.val, self.batch_size = train, val, train.batch_size
+        self.prepare: Prepare | None = None  # as for a Loader
 
-    def bundle(self) -> dict[str, int]:
-        """Hand over bundles from now on. Returns each split's batch size."""
-        self.bundled = True
-        return {name: split.batch_size for name, split in (("train", self.train), ("val", self.val)) if split}
+    @property
+    def splits(self) -> dict[str, Examples]:
+        return {"train": self.train} | ({"val": self.val} if self.val else {})
 
     def train_dataloader(self) -> Loader:
-        return Loader(self.train, self._device, shuffle=True, bundled=self.bundled)
+        return Loader(self.train, self._device, shuffle=True, prepare=self.prepare)
 
     def val_dataloader(self) -> Loader | list[Loader]:
-        return Loader(self.val, self._device, shuffle=False, bundled=self.bundled) if self.val else []
+        return Loader(self.val, self._device, shuffle=False, prepare=self.prepare) if self.val else []
+
+    def __str__(self) -> str:
+        return ", ".join(f"{name}: {len(split.arrays[0]):,} images" for name, split in self.splits.items())
 
     @property
     def _device(self) -> torch.device:

@@ -14,7 +14,8 @@ from pytorch_lightning.callbacks import ProgressBar
 from pytorch_lightning.loggers import Logger
 from pytorch_lightning.plugins.environments import LightningEnvironment
 
-from tsr.training.addons import Addons
+from tsr.errors import TsrError, one_line
+from tsr.training.addons import FOR_VIEWS, Addons
 from tsr.training.checkpoint import IN_MEMORY, Checkpoint, Checkpoints, require_storable
 from tsr.training.datamodule import MemoryData
 from tsr.training.module import TaskModule
@@ -52,7 +53,9 @@ def fit(
         module.load_state_dict(checkpoint["state_dict"])
     else:
         if can_bundle(module.to(device), addons):
-            module.bundle(data.bundle())
+            module.bundle({name: split.batch_size for name, split in data.splits.items()})
+        else:
+            data.prepare = module.prepare
         with _quietly():
             trainer = make_trainer(
                 module, device, addons, Epochs(Checkpoints(checkpoint), epoch_done, addons), watchers
@@ -127,7 +130,7 @@ def make_trainer(
 
 @contextmanager
 def _quietly() -> Iterator[None]:
-    """Also undoes Lightning's answer to Ctrl-C, which is to exit."""
+    """Also undoes Lightning's answer to Ctrl-C, which is to exit, and explains an error that tsr's weights can cause."""
     with ExitStack() as undo, warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="pytorch_lightning|lightning_fabric")
         for logger in map(logging.getLogger, CHATTY):
@@ -138,6 +141,10 @@ def _quietly() -> Iterator[None]:
         except SystemExit as error:
             if isinstance(error.__context__, KeyboardInterrupt):
                 raise error.__context__ from None
+            raise
+        except RuntimeError as error:
+            if "view size is not compatible" in str(error):
+                raise TsrError(f"{one_line(error)} If that tensor is a weight, {FOR_VIEWS}.") from error
             raise
 
 

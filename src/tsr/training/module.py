@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from torch.optim.lr_scheduler import ReduceLROnPlateau
 
 from tsr.errors import TsrError
-from tsr.training.datamodule import BUNDLE, Batch
+from tsr.training.datamodule import BUNDLE, Batch, batches_of
 from tsr.training.graphs import GraphedStep, Output, Step, can_capture, place_counters
 from tsr.training.recipe import Recipe, needs_closure, seed_epoch
 
@@ -107,12 +107,9 @@ class TaskModule(LightningModule, ABC):
         place_counters(self.optimizer, captured)
         self.step: Step = GraphedStep(self._step, self.optimizer, self.device) if captured else self._step
 
-    def on_after_batch_transfer(self, batch: Batch, dataloader_idx: int) -> Batch:
-        return batch if self.batch_sizes else self.prepare(batch)
-
     def training_step(self, batch: Batch, batch_idx: int) -> Output | None:
         if self.batch_sizes:
-            for part in self._parts(batch, "train"):
+            for part in batches_of(batch, self.batch_sizes["train"]):
                 self.note("train", self.step(part))
                 if self.scheduler and self.recipe.schedule_each_step:
                     self.scheduler.step()
@@ -149,12 +146,10 @@ class TaskModule(LightningModule, ABC):
         return optimizer.step(closure=evaluate)
 
     def validation_step(self, batch: Batch, batch_idx: int) -> Output:
-        for part in map(self.prepare, self._parts(batch, "val")) if self.batch_sizes else [batch]:
+        sizes = self.batch_sizes
+        for part in map(self.prepare, batches_of(batch, sizes["val"])) if sizes else [batch]:
             self.note("val", output := self.examine(part))
         return output
-
-    def _parts(self, bundle: Batch, split: str) -> "zip[Batch]":
-        return zip(*(tensor.split(self.batch_sizes[split]) for tensor in bundle), strict=True)
 
     def note(self, split: str, output: Output) -> None:
         if split == "train":

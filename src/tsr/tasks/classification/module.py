@@ -8,6 +8,7 @@ from torch.nn import functional as F
 from torchmetrics import Metric
 
 from tsr.analysis.scores import macro_f1
+from tsr.inference.calibration import best_temperature
 from tsr.inference.classifier import Classifier
 from tsr.tasks.classification.metrics import feed, read
 from tsr.training.datamodule import Batch
@@ -35,6 +36,7 @@ class ClassifierModule(TaskModule):
         super().__init__(classifier, recipe)
         self.loss, self.augment, self.stage = loss, augment, stage
         self.metrics = dict(metrics)  # no part of the module: they stay on the CPU, and out of checkpoints and averages
+        self.val_outputs: list[Tensor] = []
         self.tallies: dict[str, list[tuple[Tensor, Tensor, Tensor]]] = {"train": [], "val": []}
 
     def forward(self, pixels: Tensor) -> Tensor:
@@ -64,7 +66,10 @@ class ClassifierModule(TaskModule):
 
     def examine(self, batch: Batch) -> Output:
         """The loss is the plain cross-entropy, so that runs with different losses can be compared."""
-        logits = self.model.logits(batch[0].permute(0, 2, 3, 1))
+        outputs = self.model.logits(batch[0].permute(0, 2, 3, 1), with_unknown=True)
+        if self.metrics:
+            self.val_outputs.append(outputs.cpu())
+        logits = outputs[:, : len(self.model.class_names)]
         return {"loss": F.cross_entropy(logits, batch[1]), "logits": logits, "labels": batch[1]}
 
     def tally(self, split: str, outputs: list[Output]) -> None:
@@ -73,8 +78,6 @@ class ClassifierModule(TaskModule):
             losses = torch.cat([output["class_loss"].expand(len(output["labels"])) for output in outputs])
         else:
             losses = F.cross_entropy(logits, labels, reduction="none")
-            if self.metrics and logits.isfinite().all():
-                feed(self.metrics, logits.softmax(1), labels)
         self.tallies[split].append((losses, logits.argmax(1), labels))
 
     def scores(self, split: str) -> Epoch:
@@ -82,8 +85,17 @@ class ClassifierModule(TaskModule):
         self.tallies[split] = []
         scores = {"loss": float(losses.mean()), "acc": int((predicted == labels).sum()) / len(labels)}
         if split == "val" and losses.isfinite().all():
-            scores |= {"f1": macro_f1(labels.cpu().numpy(), predicted.cpu().numpy()), **read(self.metrics)}
+            scores |= {"f1": macro_f1(labels.cpu().numpy(), predicted.cpu().numpy()), **self._metrics(labels)}
         return scores
+
+    def _metrics(self, labels: Tensor) -> Epoch:
+        """Of the probabilities that the model would give if this epoch were kept, and so was calibrated."""
+        if not self.metrics:
+            return {}
+        outputs, self.val_outputs = torch.cat(self.val_outputs), []
+        logits = outputs[:, : len(self.model.class_names)] / best_temperature(outputs, labels)
+        feed(self.metrics, logits.softmax(1), labels)
+        return read(self.metrics)
 
 
 def _main(labels: Tensor | Mixed) -> Tensor:
