@@ -128,3 +128,9 @@ def test_a_preprocessing_outside_the_folders_is_never_served_from_the_cache(trai
         )
         trained.tsr("train", *TINY, own, before="sys.path.append('site')")
     assert weights(trained.runs()[0]) != weights(trained.runs()[1])
+
+
+def test_the_working_directory_may_be_the_config_dir(trained):
+    trained.write("own.py", "from torch import nn\nclass Own(nn.CrossEntropyLoss): ...")
+    trained.tsr("train", *TINY, "-cd", ".", "loss._target_=own.Own", "~loss.class_weights")
+    assert "identical" in trained.tsr("reproduce", "latest", "-cd", ".").out

@@ -2,10 +2,12 @@
 
 import importlib
 import os
+import random
 from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from tsr.errors import InputError
 from tsr.trust import Folders, trusting
 
 if TYPE_CHECKING:
@@ -44,6 +46,8 @@ def load(
     from tsr.inference.classifier import Classifier
     from tsr.inference.recogniser import SHIPPED, Recogniser
 
+    if not isinstance(model, str | os.PathLike | None):
+        raise InputError(f"tsr.load takes the path of a model file, and not {model!r:.80}. A run has its own load().")
     with trusting(config_dir, trust, stay_importable=True):
         return Recogniser(Classifier.from_file(SHIPPED if model is None else Path(model).expanduser()), whole)
 
@@ -52,7 +56,10 @@ def __getattr__(name: str) -> object:
     """The rest is imported on first use, so that `tsr --help` and `tsr.load` do not wait for it."""
     if name not in __all__:
         raise AttributeError(f"module 'tsr' has no attribute '{name}'")
-    return getattr(importlib.import_module("tsr.api"), name)
+    state = random.getstate()  # rich draws a number as it is imported
+    api = importlib.import_module("tsr.api")
+    random.setstate(state)
+    return getattr(api, name)
 
 
 def __dir__() -> list[str]:

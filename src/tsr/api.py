@@ -1,20 +1,23 @@
 """`tsr.train`, `tsr.sweep` and `tsr.results`: what the commands do, as functions. `tsr train` calls them.
 
+A config is composed in the caller's process, and trained in one of tsr's own. So nothing that the caller has imported,
+seeded or set can change a result, and nothing that training sets stays behind.
+
 Imports wait until they are needed, so that a misspelt key is answered at once.
 """
 
 import shlex
-import threading
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import TYPE_CHECKING, TypeVar
 
 from tsr.errors import InputError, TsrError
-from tsr.interrupts import borrowing_interrupts, is_own_process
+from tsr.interrupts import deferring_ctrl_c, is_own_process
 from tsr.outcomes import Run, Sweep, table_of
 from tsr.own_process import in_own_process
 from tsr.progress import show_logs
-from tsr.tracking.record import FINISHED, Tag, ranked
+from tsr.scope import call_scope
+from tsr.tracking.record import FINISHED, SWEEP, Tag, ranked
 from tsr.trust import Folders, Trust, trusted, trusting
 
 if TYPE_CHECKING:
@@ -22,7 +25,7 @@ if TYPE_CHECKING:
 
     from tsr.config.plan import Plan
 
-_training = threading.RLock()  # torch's random generator belongs to the process
+Result = TypeVar("Result")
 
 
 class IsSweepError(InputError):
@@ -43,13 +46,14 @@ class SweepError(TsrError):
 def train(
     *overrides: str, config_dir: Folders = None, config_name: str | None = None, trust: str | Iterable[str] = ()
 ) -> Run:
-    """Train one run in this process, as `tsr train` does, and log it to the same store.
+    """Train one run, as `tsr train` does, and log it to the same store.
 
+    It trains in a new process, so your own components must be in files, and a script needs no main guard.
     Ctrl-C marks the run KILLED and raises KeyboardInterrupt. `tsr resume` then continues it.
 
     Args:
         overrides: each as on the command line, such as "model=lenet" or "optimizer.lr=0.003".
-        config_dir: a folder, or several, with your own configs and code. Its modules are imported anew for each call.
+        config_dir: a folder, or several, with your own configs and code.
         config_name: your own primary config in that folder, if it is not `config.yaml`.
         trust: installed modules that a model file in `init_from` may name.
 
@@ -58,7 +62,7 @@ def train(
 
     Raises:
         tsr.errors.InputError: the config or the data is wrong. No run was made.
-        tsr.errors.TsrError: the run failed. The exception that caused it is chained.
+        tsr.errors.TsrError: the run failed. A note on the error gives the traceback of its cause.
 
     Example:
         >>> run = tsr.train("model=lenet", "loss=focal", "trainer.max_epochs=5")
@@ -66,19 +70,10 @@ def train(
         >>> run.curves.plot(y=["train_acc", "val_acc"])
         >>> run.load().predict("photo.jpg")
     """
-    with _call(overrides, config_dir, trust):
-        if (plan := _plan(overrides, config_name, multirun=False)).is_sweep:
-            raise IsSweepError("this experiment holds a sweep. Run it with tsr.sweep.")
-        from tsr.runs.preflight import preflight
-        from tsr.runs.train import train_new
-        from tsr.tracking.store import open_store
-        from tsr.training.hardware import restoring_process
-
-        with _training, restoring_process():
-            _note_code(plan)
-            (trial,) = plan.with_configs(preflight([plan.trials[0].config])).trials
-            store = open_store(create=True)
-            return Run(train_new(store, trial.config, {Tag.COMMAND: trial.command()}), store.reference, trusted())
+    plan, consent = _plan(overrides, config_dir, config_name, trust, multirun=False)
+    if plan.is_sweep:
+        raise IsSweepError("this experiment holds a sweep. Run it with tsr.sweep.")
+    return _carry_out(_train, plan, consent)
 
 
 def sweep(
@@ -108,10 +103,10 @@ def sweep(
         >>> sweep.best.config.loss
         >>> sweep.report()
     """
-    with _call(overrides, config_dir, trust):
-        arguments = overrides, config_name, trusted()
-        # Trials are forked, which is safe only in a process where nothing has started torch's threads.
-        done = _sweep(*arguments) if is_own_process() else in_own_process(_sweep, *arguments)
+    plan, consent = _plan(overrides, config_dir, config_name, trust, multirun=True)
+    named = ["--config-name", config_name] if config_name else []
+    command = shlex.join(["tsr", "train", "-m", *consent.flags(), *named, *overrides])
+    done = _carry_out(partial(_sweep, command=command), plan, consent)
     if done.status != FINISHED:
         raise SweepError(done)
     return done
@@ -135,11 +130,12 @@ def results(reference: str | Run | Sweep | None = None) -> "pd.DataFrame":
         >>> table = tsr.results("latest")
         >>> table.pivot_table("val_f1", index="loss", columns="seed")
     """
-    from tsr.tracking.record import SWEEP
     from tsr.tracking.store import open_store
 
-    with trusting(None, ()):
-        store = open_store()
+    if not isinstance(reference, str | Run | Sweep | None):
+        raise InputError(f"tsr.results takes an id, as text, and not {reference!r:.80}.")
+    with call_scope():
+        store = open_store(uri=reference.store if isinstance(reference, Run | Sweep) else None)
         if reference is None:
             return table_of(ranked(store.trainings()))
         wanted = reference if isinstance(reference, str) else reference.id
@@ -147,39 +143,49 @@ def results(reference: str | Run | Sweep | None = None) -> "pd.DataFrame":
         return table_of(ranked(store.trials(found)) if found.is_sweep else [found])
 
 
-@contextmanager
-def _call(overrides: tuple[str, ...], config_dir: Folders, trust: str | Iterable[str]) -> Iterator[None]:
+def _plan(
+    overrides: tuple[str, ...], folders: Folders, config_name: str | None, modules: str | Iterable[str], multirun: bool
+) -> "tuple[Plan, Trust]":
     for wrong in (override for override in overrides if not isinstance(override, str)):
         raise InputError(f"an override is text, such as 'model=lenet', and not {wrong!r:.80}. Unpack a list with *.")
-    with trusting(config_dir, trust):
+    with deferring_ctrl_c(), trusting(folders, modules):  # an import that is cut short may stay broken
+        from tsr.config.compose import Composer
+        from tsr.config.plan import make_plan
+
         show_logs()
-        with borrowing_interrupts():
-            yield
+        return make_plan(Composer(trusted().folders, config_name), overrides, multirun), trusted()
 
 
-def _plan(overrides: tuple[str, ...], config_name: str | None, multirun: bool) -> "Plan":
-    from tsr.config.compose import Composer
-    from tsr.config.plan import make_plan
+def _carry_out(work: "Callable[[Plan], Result]", plan: "Plan", consent: Trust) -> Result:
+    if is_own_process():
+        return _with_code(work, plan, consent)
+    return in_own_process(partial(_with_code, work, plan, consent), stop_with_caller=not plan.on_slurm)
 
-    return make_plan(Composer(trusted().folders, config_name), overrides, multirun)
 
-
-def _note_code(plan: "Plan") -> None:
+def _with_code(work: "Callable[[Plan], Result]", plan: "Plan", consent: Trust) -> Result:
     """Note the user's code as it is imported, since reading the data leaves time to edit it."""
     from tsr.runs.provenance import user_code
     from tsr.runs.rehearsal import try_components
 
-    for trial in plan.trials if trusted().folders else ():
+    consent.pass_on()
+    for trial in plan.trials if consent.folders else ():
         try_components(trial.config)  # which imports what it needs only as it runs
     user_code(trial.config for trial in plan.trials)
+    return work(plan)
 
 
-def _sweep(overrides: tuple[str, ...], config_name: str | None, consent: Trust) -> Sweep:
-    consent.pass_on()
-    plan = _plan(overrides, config_name, multirun=True)
+def _train(plan: "Plan") -> Run:
+    from tsr.runs.preflight import preflight
+    from tsr.runs.train import train_new
+    from tsr.tracking.store import open_store
+
+    (trial,) = plan.with_configs(preflight([plan.trials[0].config])).trials
+    store = open_store(create=True)
+    return Run(train_new(store, trial.config, {Tag.COMMAND: trial.command()}), store.reference, trusted())
+
+
+def _sweep(plan: "Plan", command: str) -> Sweep:
     from tsr.sweeps.sweep import start_sweep
 
-    _note_code(plan)
-    named = ["--config-name", config_name] if config_name else []
-    started = start_sweep(plan, shlex.join(["tsr", "train", "-m", *consent.flags(), *named, *overrides]))
+    started = start_sweep(plan, command)
     return Sweep(started.run(), started.ranking, started.store.reference, trusted())

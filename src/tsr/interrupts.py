@@ -1,8 +1,6 @@
-"""Ctrl-C and SIGTERM.
+"""Ctrl-C and SIGTERM in a process of tsr's own: run the registered clean-ups, then exit with 130 or 143.
 
-In a process of tsr's own, a signal runs the registered clean-ups and exits with 130 or 143. It raises nothing, since an
-exception could land in an import or a destructor, and be swallowed there. In a user's program, Ctrl-C raises
-KeyboardInterrupt, and the handlers are the program's own again when the call ends.
+The handler raises nothing. An exception from it could land in an import or a destructor, and be swallowed there.
 """
 
 import os
@@ -11,42 +9,35 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from functools import partial
 from types import FrameType
-from typing import Any
 
-from tsr.scope import once_per_call, when_call_ends
+from tsr.scope import once_per_call
 
 Cleanup = Callable[[], object]
+INSISTING = 3  # so many signals in a row do not wait
 
 
 @dataclass
 class _Handler:
-    exits: bool = False
+    installed: bool = False
     cleanups: list[tuple[int, Cleanup]] = field(default_factory=list)
     received: list[int] = field(default_factory=list)
     holds: int = 0
 
     def __call__(self, number: int, frame: FrameType | None) -> None:
         self.received.append(number)
-        if len(self.received) >= 3 and self.exits:
+        if len(self.received) >= INSISTING:
             os._exit(128 + self.received[0])
-        if not self.holds or len(self.received) >= 3:
-            self.act()
+        if not self.holds:
+            self.exit()
 
-    def act(self) -> None:
-        if not self.exits and signal.SIGTERM not in self.received:
-            self.received.clear()
-            raise KeyboardInterrupt
+    def exit(self) -> None:
         self.holds += 1
-        self.clean_up()
-        os._exit(128 + self.received[0])
-
-    def clean_up(self) -> None:
         for process, cleanup in reversed(self.cleanups):
             if process == os.getpid():
                 with suppress(Exception):  # the next command that opens the store finishes the job
                     cleanup()
+        os._exit(128 + self.received[0])
 
 
 @once_per_call
@@ -57,32 +48,37 @@ def _handler() -> _Handler:
 def handle_interrupts() -> None:
     """For the rest of this process's life. A forked worker never leaves the blocks that its parent was in."""
     handler = _handler()
-    handler.exits, handler.holds = True, 0
+    handler.installed, handler.holds = True, 0
     signal.signal(signal.SIGINT, handler)
     signal.signal(signal.SIGTERM, handler)
 
 
 def is_own_process() -> bool:
     """Whether this is a command or a worker, and not a user's program."""
-    return _handler().exits
+    return _handler().installed
 
 
 @contextmanager
-def borrowing_interrupts() -> Iterator[None]:
-    """For a call from Python. A signal that the program handles in its own way is left to it."""
-    handler = _handler()
-    if not handler.exits and threading.current_thread() is threading.main_thread():
-        usual: dict[int, Any] = {signal.SIGINT: signal.default_int_handler, signal.SIGTERM: signal.SIG_DFL}
-        for number, default in usual.items():
-            if (before := signal.getsignal(number)) is not None:
-                when_call_ends(partial(signal.signal, number, before))  # Lightning changes them too
-            if before == default:
-                signal.signal(number, handler)
+def deferring_ctrl_c() -> Iterator[None]:
+    """In a user's program, let KeyboardInterrupt wait for the end of the block."""
+    is_main = threading.current_thread() is threading.main_thread()
+    if not is_main or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
+        yield
+        return
+    received: list[int] = []
+
+    def defer(number: int, frame: FrameType | None) -> None:
+        received.append(number)
+        if len(received) >= INSISTING:
+            raise KeyboardInterrupt
+
+    signal.signal(signal.SIGINT, defer)
     try:
         yield
-    except KeyboardInterrupt:
-        handler.clean_up()
-        raise
+    finally:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        if received:
+            raise KeyboardInterrupt
 
 
 def ignore_interrupts() -> None:
@@ -109,7 +105,7 @@ def on_interrupt(cleanup: Cleanup) -> Iterator[None]:
 
 @contextmanager
 def uninterrupted() -> Iterator[None]:
-    """Let a signal wait for the end of the block. The third in a row does not wait."""
+    """Let a signal wait for the end of the block."""
     handler = _handler()
     handler.holds += 1
     try:
@@ -117,4 +113,4 @@ def uninterrupted() -> Iterator[None]:
     finally:
         handler.holds -= 1
         if handler.received and not handler.holds:
-            handler.act()
+            handler.exit()

@@ -25,7 +25,7 @@ HASHES = ("data.fingerprint", "init_hash", "init_from", "data.seen_by")  # text,
 
 class _Stored:
     def __init__(self, record: RunRecord, store: str, consent: Trust) -> None:
-        self.record, self._store, self._consent = record, store, consent
+        self.record, self.store, self._consent = record, store, consent
 
     @property
     def id(self) -> str:
@@ -45,7 +45,7 @@ class _Stored:
         from tsr.tracking.store import Store
 
         with call_scope():
-            yield Store(self._store)
+            yield Store(self.store)
 
 
 class Run(_Stored):
@@ -115,7 +115,7 @@ class Sweep(_Stored):
         """The best trial by validation. None if no trial has a score, or they were validated on different images."""
         first = self.ranking[0]
         has_best = first.status == FINISHED and shared_monitor(self.ranking).name in first.metrics
-        return Run(first, self._store, self._consent) if has_best and comparable(self.ranking) else None
+        return Run(first, self.store, self._consent) if has_best and comparable(self.ranking) else None
 
     def report(self, out: str | os.PathLike[str] | None = None) -> Path:
         """Write the report, as `tsr report` does, and return the path of its page.

@@ -14,89 +14,118 @@ import subprocess
 import sys
 import tempfile
 import threading
+import time
+import traceback
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import Any, BinaryIO, TypeVar
+from subprocess import PIPE
+from typing import Any, BinaryIO, TypeVar, cast
 
-from tsr.errors import InputError, TsrError
-from tsr.interrupts import handle_interrupts, on_interrupt
+from tsr.errors import InputError, TsrError, one_line
+from tsr.interrupts import deferring_ctrl_c, handle_interrupts, ignore_interrupts
 from tsr.progress import show_logs
 from tsr.scope import call_scope
 from tsr.streams import guard_streams
+from tsr.trust import KeptPath
 
 T = TypeVar("T")
 START = "import sys; sys.path[:] = sys.argv[2:]; from tsr.own_process import serve; serve(sys.argv[1])"
 
 
-def in_own_process(function: Callable[..., T], *arguments: Any) -> T:
-    """Its output appears on this program's standard error, and its errors are raised here. It dies with the caller."""
-    with tempfile.TemporaryDirectory() as scratch:
-        call, answer, output = (Path(scratch, name) for name in ("call", "answer", "output"))
-        call.write_bytes(pickle.dumps((function, arguments, logging.getLogger("tsr").getEffectiveLevel())))
-        with output.open("ab") as written, output.open("rb") as unread:
-            child = subprocess.Popen(
-                [sys.executable, "-u", "-c", START, scratch, *map(str, sys.path)],
-                stdin=subprocess.PIPE, stdout=written, stderr=written, start_new_session=True,
-                env=os.environ | {"PYTHONIOENCODING": "utf-8"},
-            )  # fmt: skip
-            with child, on_interrupt(lambda: _stop(child, unread)):
-                try:
-                    _relay(child, unread)
-                except BaseException:
-                    _stop(child, unread)
-                    raise
-        if not answer.exists():
-            raise TsrError(f"tsr's process ended with status {child.returncode}. What it printed may say why.")
+def in_own_process(function: Callable[[], T], stop_with_caller: bool = True) -> T:
+    """Its output appears in this program's, and its errors are raised here. Ctrl-C interrupts it.
+
+    If this program dies, it ends too: as by SIGTERM with `stop_with_caller`, and otherwise without any clean-up.
+    """
+    with tempfile.TemporaryDirectory() as scratch, ExitStack() as stack:
+        level = logging.getLogger("tsr").level or logging.INFO
+        Path(scratch, "call").write_bytes(pickle.dumps((pickle.dumps(function), level, stop_with_caller)))
+        out, err = (stack.enter_context(Path(scratch, name).open("ab")) for name in ("stdout", "stderr"))
+        relays = [_Relay(stack.enter_context(Path(file.name).open("rb"))) for file in (out, err)]
+        path = [str(entry) for entry in sys.path if not isinstance(entry, KeptPath)]
+        command = [sys.executable, "-u", "-c", START, scratch, *path]
+        environment = os.environ | {"PYTHONIOENCODING": "utf-8"}
+        with subprocess.Popen(
+            command, stdin=PIPE, stdout=out, stderr=err, env=environment, start_new_session=True
+        ) as child:
+            try:
+                _wait(child, relays)
+            except BaseException:
+                with deferring_ctrl_c():  # while it marks its runs
+                    with suppress(OSError):
+                        os.write(cast(BinaryIO, child.stdin).fileno(), b"!")
+                    _wait(child, relays)
+                raise
+        if not (answer := Path(scratch, "answer")).exists():
+            raise TsrError(f"the process that trains ended with status {child.returncode}, before it was done.")
         result, error = pickle.loads(answer.read_bytes())
     if error:
         raise error
     return result
 
 
-def _relay(child: "subprocess.Popen[bytes]", output: BinaryIO) -> None:
-    decoder, running = codecs.getincrementaldecoder("utf-8")("replace"), True
+class _Relay:
+    """From a file that the process writes to the stream of the same name. Unlike a pipe, it needs no thread."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self.file, self.decoder = file, codecs.getincrementaldecoder("utf-8")("replace")
+
+    def pass_on(self) -> None:
+        if text := self.decoder.decode(self.file.read()):
+            print(text, end="", file=getattr(sys, Path(self.file.name).name), flush=True)
+
+
+def _wait(child: "subprocess.Popen[bytes]", relays: list[_Relay]) -> None:
+    running = True
     while running:
-        with suppress(subprocess.TimeoutExpired):
-            child.wait(0.1)
-        running = child.returncode is None
-        if text := decoder.decode(output.read()):
-            print(text, end="", file=sys.stderr, flush=True)
-
-
-def _stop(child: "subprocess.Popen[bytes]", output: BinaryIO) -> None:
-    """Interrupt it, and wait while it marks its runs."""
-    assert child.stdin
-    with suppress(OSError):
-        os.write(child.stdin.fileno(), b"!")
-    _relay(child, output)
+        running = child.poll() is None
+        for relay in relays:
+            relay.pass_on()
+        time.sleep(0.05 * running)
 
 
 @call_scope()
 def serve(scratch: str) -> None:
     handle_interrupts()
     guard_streams()
-    threading.Thread(target=_obey_caller, daemon=True).start()
     gc.set_threshold(100_000)  # importing the stack makes millions of objects that all stay alive
-    function, arguments, level = pickle.loads(Path(scratch, "call").read_bytes())
+    function, level, stop_with_caller = pickle.loads(Path(scratch, "call").read_bytes())
+    threading.Thread(target=_obey_caller, args=[stop_with_caller], daemon=True).start()
     show_logs()
     logging.getLogger("tsr").setLevel(level)
     answer: tuple[Any, Exception | None]
     try:
-        answer = function(*arguments), None
-    except TsrError as error:
-        answer = None, (InputError if isinstance(error, InputError) else TsrError)(str(error))
-    except OSError as error:
-        answer = None, error
+        answer = pickle.loads(function)(), None
+    except Exception as error:
+        answer = None, _portable(error)
     Path(scratch, "answer").write_bytes(pickle.dumps(answer))
+    ignore_interrupts()
     gc.freeze()  # spares the interpreter a second of collecting on its way out
 
 
-def _obey_caller() -> None:
+def _portable(error: Exception) -> Exception:
+    """One that the caller can unpickle, with the traceback of what went wrong in other code."""
+    if isinstance(error, OSError):
+        return error
+    portable = (InputError if isinstance(error, InputError) else TsrError)(one_line(error))
+    cause = error.__cause__ if isinstance(error, TsrError) else error
+    if cause and not isinstance(cause, TsrError):
+        portable.add_note("\nThe cause:\n" + "".join(traceback.format_exception(cause)).rstrip())
+    return portable
+
+
+def _obey_caller(stop_with_caller: bool) -> None:
     """A byte means Ctrl-C. The end of the input means that the caller has died."""
     while os.read(0, 1):
-        if sys.platform == "win32":
-            _thread.interrupt_main()
-        else:
-            os.kill(os.getpid(), signal.SIGINT)  # which also ends a sleep
-    os._exit(1)
+        _signal_self(signal.SIGINT)
+    if not stop_with_caller:
+        os._exit(1)
+    _signal_self(signal.SIGTERM)
+
+
+def _signal_self(number: signal.Signals) -> None:
+    if sys.platform == "win32":
+        _thread.interrupt_main(number)
+    else:
+        signal.pthread_kill(cast(int, threading.main_thread().ident), number)  # which also ends a sleep

@@ -7,13 +7,13 @@ import signal
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
 
 import psutil
 
-from tsr.interrupts import handle_interrupts, is_own_process
+from tsr.interrupts import handle_interrupts
 from tsr.streams import guard_streams
 
 
@@ -36,9 +36,7 @@ def map_on_cores(function: Callable[[Any], Any], items: Sequence[Any], chunk: in
     if len(items) <= chunk:
         yield from map(function, items)
         return
-    count = min(usable_cores(), -(-len(items) // chunk))
-    in_processes = sys.platform == "linux" or is_own_process()  # a spawned one would run the user's script again
-    pool = ProcessPoolExecutor(count, worker_context(), become_worker) if in_processes else ThreadPoolExecutor(count)
+    pool = ProcessPoolExecutor(min(usable_cores(), -(-len(items) // chunk)), worker_context(), become_worker)
     try:
         yield from pool.map(function, items, chunksize=chunk)
     finally:

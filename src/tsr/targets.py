@@ -30,6 +30,8 @@ def locate(spec: Mapping[str, Any], kind: Kind, key: str) -> Callable[..., Any]:
     if not isinstance(path, str) or not all(map(str.isidentifier, path.split("."))) or "." not in path:
         raise InputError(f"'{key}._target_' must name {kind.name}, as module.Name.")
     module_name, name = path.rsplit(".", 1)
+    if module_name == "__main__":
+        raise InputError(f"'{key}._target_' is {path}, which no other process could import. Put {name} in a file.")
     if within(path, ["lightning.pytorch"]):
         ours = path.replace("lightning.pytorch", "pytorch_lightning", 1)
         raise InputError(f"'{key}._target_' is {path}, but tsr imports Lightning by its other name. Write {ours}.")

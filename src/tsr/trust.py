@@ -16,7 +16,7 @@ from types import ModuleType
 from typing import Any
 
 from tsr.errors import InputError
-from tsr.imports import NO_SOURCE, source_files
+from tsr.imports import INSTALLED, NO_SOURCE, source_files
 from tsr.scope import call_scope, once_per_call, when_call_ends
 
 Folders = str | os.PathLike[str] | Iterable[str | os.PathLike[str]] | None
@@ -143,38 +143,43 @@ def _target_nodes(node: Any, seen: set[int]) -> Iterator[str]:
         yield from _target_nodes(value, seen)
 
 
-class _KeptPath(str):
+class KeptPath(str):
     """An entry of `sys.path` that an earlier call left for its model, which may import more as it runs."""
 
 
 def _make_importable(folder: Path, stay: bool) -> None:
-    kept = [entry for entry in sys.path if isinstance(entry, _KeptPath) and Path(entry) not in trusted().folders]
-    places = [str(folder), *kept]
-    before = _take_modules(places)
-    sys.path[:] = [entry for entry in sys.path if not any(entry is other for other in kept)]
-    sys.path.append(entry := _KeptPath(folder) if stay else str(folder))
+    """It follows the installed packages, and precedes the working directory and the script's folder."""
+    script = getattr(sys.modules.get("__main__"), "__file__", None)
+    nearby = {Path.cwd().resolve(), Path(script).resolve().parent if script else None}
+    others = [
+        entry
+        for entry in sys.path
+        if (isinstance(entry, KeptPath) or (Path(entry).resolve() in nearby and Path(entry).name not in INSTALLED))
+        and Path(entry).resolve() not in trusted().folders
+    ]
+    places = {folder, *(Path(entry).resolve() for entry in others)}
+    path, modules = list(sys.path), _take_modules(places)
+    sys.path[:] = [*(entry for entry in path if entry not in others), str(folder), *others]
     importlib.invalidate_caches()
 
     def undo() -> None:
-        if stay:
-            sys.modules.update(before | sys.modules)
-        else:
-            _take_modules([entry])
-            sys.path[:] = [other for other in sys.path if other is not entry]
-            sys.modules.update(before)
-        sys.path.extend(other for other in kept if not (stay and other == entry))
+        added = [entry for entry in sys.path if entry not in (*path, str(folder))]  # by the user's code
+        sys.path[:] = [*path, *added, *([KeptPath(folder)] if stay and str(folder) not in path else [])]
+        if not stay:
+            _take_modules(places)
+        sys.modules.update(modules)
 
     when_call_ends(undo)
 
 
-def _take_modules(folders: list[str]) -> dict[str, ModuleType]:
+def _take_modules(folders: set[Path]) -> dict[str, ModuleType]:
     """Remove from `sys.modules` those that were imported from these folders."""
 
     def lies_there(module: ModuleType) -> bool:
         spec = getattr(module, "__dict__", {}).get("__spec__")
-        places = [*(spec.submodule_search_locations or [spec.origin])] if spec else []
-        return any(isinstance(place, str) and os.path.realpath(Path(place).parent) in folders for place in places)
+        places = spec and (spec.submodule_search_locations or [spec.origin] * spec.has_location)
+        return any(Path(place).parent.resolve() in folders for place in places or ())
 
     tops = {name for name, module in sys.modules.copy().items() if "." not in name and lies_there(module)}
-    tops -= {"__main__", "tsr"}
+    tops -= {"__main__", "__mp_main__", "tsr"}
     return {name: sys.modules.pop(name) for name in list(sys.modules) if name.partition(".")[0] in tops}

@@ -112,7 +112,7 @@ def make_plan(composer: Composer, arguments: Sequence[str], multirun: bool) -> P
     lines = last_of_each([normalise(line, multirun) for line in arguments], is_sweep)
     for line in filter(is_sweep, lines):
         if not multirun:
-            raise InputError(f"'{line}' gives several values. Add -m to sweep over them.")
+            raise InputError(f"'{line}' gives several values. Add -m to sweep over them, or in Python call tsr.sweep.")
         if is_runner(line):
             raise InputError(f"'{line}' gives several values, but a sweep has one sweeper and one launcher.")
     typed = {key_of(line): line for line in lines}

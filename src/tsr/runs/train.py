@@ -23,7 +23,6 @@ from tsr.tracking.store import Store
 from tsr.training.checkpoint import load_checkpoint
 from tsr.training.fit import fit
 from tsr.training.hardware import set_up_process
-from tsr.trust import resume_command
 
 log = logging.getLogger(__name__)
 
@@ -41,9 +40,6 @@ def train_here(run: Run, config: RunConfig) -> RunRecord:
     try:
         with run.truthful(), Bar(run.record.name, 1) as bar:
             train(run, config, bar.update)
-    except KeyboardInterrupt:
-        log.info("interrupted. To continue: %s", resume_command(run.record.short_id))
-        raise
     except DeletedError:
         raise
     except (Exception, SystemExit) as error:

@@ -1,5 +1,7 @@
 """MLflow's client, with calls that a signal does not cut in half and errors that fit on a line."""
 
+import logging
+import os
 import re
 import shlex
 import sqlite3
@@ -15,9 +17,19 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from tsr.errors import InputError, TsrError
 from tsr.interrupts import uninterrupted
+from tsr.scope import set_variables, when_call_ends
 from tsr.tracking.record import DELETED, KILLED, PRUNED, RunRecord, Tag
 
 T = TypeVar("T")
+SETTINGS = {
+    "MLFLOW_LOGGING_LEVEL": "CRITICAL",  # its errors reach the user through tsr's
+    "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
+    "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
+    "MLFLOW_SQLALCHEMYSTORE_POOLCLASS": "NullPool",  # no connection may cross a fork
+    # A request outlasts four minutes without a server, and tries more often than by default.
+    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "8",
+    "MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR": "1",
+}
 
 
 class StoreError(TsrError):
@@ -26,6 +38,15 @@ class StoreError(TsrError):
 
 class DeniedError(InputError):
     """The server refuses the login, or this call with it."""
+
+
+def configure_mlflow() -> None:
+    """Until the call ends, and only what the user has not set."""
+    if "MLFLOW_LOGGING_LEVEL" not in os.environ:  # which MLflow read as it was imported
+        for logger in map(logging.getLogger, ("mlflow", "alembic")):
+            when_call_ends(partial(logger.setLevel, logger.level))
+            logger.setLevel(logging.CRITICAL)
+    set_variables(**{name: value for name, value in SETTINGS.items() if name not in os.environ})
 
 
 @contextmanager

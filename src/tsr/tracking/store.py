@@ -18,7 +18,15 @@ from mlflow.exceptions import MlflowException
 from tsr.errors import InputError, require_format
 from tsr.interrupts import always_on_interrupt
 from tsr.scope import once_per_call
-from tsr.tracking.client import DeniedError, repeating, restore_hint, store_call, to_record, without_passwords
+from tsr.tracking.client import (
+    DeniedError,
+    configure_mlflow,
+    repeating,
+    restore_hint,
+    store_call,
+    to_record,
+    without_passwords,
+)
 from tsr.tracking.jobs import known_jobs
 from tsr.tracking.local import HOME_TAG, create_database, follow_move, local_database, sqlite_uri
 from tsr.tracking.owner import describe_owner, is_alive, this_process
@@ -39,9 +47,9 @@ def _opened() -> set[str]:
     return set()
 
 
-def open_store(create: bool = False) -> "Store":
+def open_store(create: bool = False, uri: str | None = None) -> "Store":
     """The store that MLFLOW_TRACKING_URI names, or else ./mlruns, with the runs of dead processes marked."""
-    store = Store(os.environ.get("MLFLOW_TRACKING_URI"), create, probe=True)
+    store = Store(uri or os.environ.get("MLFLOW_TRACKING_URI"), create, probe=True)
     store.mark_dead_runs()
     return store
 
@@ -54,6 +62,7 @@ def _all_pages(search: Callable[..., Any]) -> Iterator[Any]:
 
 class Store:
     def __init__(self, uri: str | None, create: bool = False, probe: bool = False) -> None:
+        configure_mlflow()
         self.database = local_database(uri)
         self.uri = sqlite_uri(self.database) if self.database else address(str(uri))
         self.reference = self.uri if self.database else str(uri)  # what opens it again, from any folder

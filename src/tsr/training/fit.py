@@ -130,7 +130,7 @@ def make_trainer(
 
 @contextmanager
 def _quietly() -> Iterator[None]:
-    """Also undoes Lightning's answer to Ctrl-C, which is to exit, and explains an error that tsr's weights can cause."""
+    """Without Lightning's advice, and with some for an error that the layout of tsr's weights can cause."""
     with ExitStack() as undo, warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="pytorch_lightning|lightning_fabric")
         for logger in map(logging.getLogger, CHATTY):
@@ -138,10 +138,6 @@ def _quietly() -> Iterator[None]:
             logger.setLevel(logging.ERROR)
         try:
             yield
-        except SystemExit as error:
-            if isinstance(error.__context__, KeyboardInterrupt):
-                raise error.__context__ from None
-            raise
         except RuntimeError as error:
             if "view size is not compatible" in str(error):
                 raise TsrError(f"{one_line(error)} If that tensor is a weight, {FOR_VIEWS}.") from error

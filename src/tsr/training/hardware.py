@@ -3,17 +3,12 @@
 import ctypes
 import os
 import platform
-import random
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
 
-import numpy as np
 import torch
 from threadpoolctl import threadpool_limits
 
 # Below this many multiply-adds an image, converting to bf16 costs what the arithmetic saves.
 BF16_WORTHWHILE = 5_000_000
-CHANGED_VARIABLES = ("PL_GLOBAL_SEED", "PL_SEED_WORKERS", "CUBLAS_WORKSPACE_CONFIG")
 
 
 def gpu_count() -> int:
@@ -55,24 +50,3 @@ def set_up_process(device: str, threads: int) -> None:
         trim_threshold, mmap_threshold = -1, -3
         ctypes.CDLL(None).mallopt(mmap_threshold, 32 * 2**20)
         ctypes.CDLL(None).mallopt(trim_threshold, 256 * 2**20)
-
-
-@contextmanager
-def restoring_process() -> Iterator[None]:
-    """Give a user's program back what training changes: threads, random state, determinism and the environment."""
-    threads, environment = torch.get_num_threads(), {name: os.environ.get(name) for name in CHANGED_VARIABLES}
-    strict = torch.are_deterministic_algorithms_enabled()
-    warn_only = torch.is_deterministic_algorithms_warn_only_enabled()
-    try:
-        with ExitStack() as undo, threadpool_limits(), torch.enable_grad():
-            undo.callback(random.setstate, random.getstate())
-            undo.callback(np.random.set_state, np.random.get_state())
-            undo.enter_context(torch.random.fork_rng(range(gpu_count()) if torch.cuda.is_initialized() else []))
-            yield
-    finally:
-        torch.set_num_threads(threads)
-        if torch.are_deterministic_algorithms_enabled():
-            torch.use_deterministic_algorithms(strict, warn_only=warn_only)
-        for name, value in environment.items():
-            os.environ.pop(name, None)
-            os.environ.update({} if value is None else {name: value})
