@@ -134,3 +134,14 @@ def test_the_working_directory_may_be_the_config_dir(trained):
     trained.write("own.py", "from torch import nn\nclass Own(nn.CrossEntropyLoss): ...")
     trained.tsr("train", *TINY, "-cd", ".", "loss._target_=own.Own", "~loss.class_weights")
     assert "identical" in trained.tsr("reproduce", "latest", "-cd", ".").out
+
+
+def test_settings_cannot_slip_past_their_checks_without_a_name(trained):
+    reading = {"_target_": "albumentations.HistogramMatching", "_args_": [["photo.png"]]}
+    saved_with(trained, "theirs.yaml", preprocessing={"transforms": [reading]})
+    assert "_args_' cannot be used" in trained.refuses("reproduce", "theirs.yaml")
+
+
+def test_an_unused_key_is_noted_once_when_an_experiment_turns_out_to_sweep(trained):
+    trained.write("mine/experiments/two.yaml", "hydra: {run: {dir: out}, sweeper: {params: {seed: '0,1'}}}")
+    assert trained.tsr("train", "-cd", "mine", "experiment=two", *TINY).err.count("hydra.run.dir") == 1

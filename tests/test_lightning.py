@@ -268,6 +268,7 @@ def test_loggers_the_profiler_and_callbacks_metrics_outlast_a_kill(trained):
     whole, logs = trained.newest, trained.folder / "logs" / trained.newest.record.short_id
     assert b"Watch.on_train_batch_end" in whole.read("profile.txt") and whole.record.metrics["test_acc"] <= 1
     assert points(whole, "step _seen_") == [(step, step + 1) for step in range(15)]
+    assert [step for step, _ in points(whole, "step/train_loss")] == list(range(15))
     assert {"lr-Adam", "callback/test_acc", "step/train_loss"} <= whole.record.metrics.keys()
     rows = list(csv.DictReader((logs / "version_0/metrics.csv").read_text().splitlines()))
     expected = pytest.approx(list(whole.curve("epoch/val_f1").values()))
@@ -288,3 +289,14 @@ def test_loggers_the_profiler_and_callbacks_metrics_outlast_a_kill(trained):
     assert Counter(path.name for path in (trained.folder / "logs").glob("*/version_*/metrics.csv")) == {
         "metrics.csv": 3
     }
+
+
+def test_a_callback_may_stop_the_run_as_an_epoch_begins():
+    class Enough(Callback):
+        def on_train_epoch_start(self, trainer, module):
+            trainer.should_stop = trainer.current_epoch == 2
+
+    assert (
+        train("trainer.keep=last", callbacks=[Enough()]).weights
+        == train("trainer.keep=last trainer.max_epochs=2").weights
+    )

@@ -69,7 +69,10 @@ def _call(target: Callable[..., Any], spec: Mapping[str, Any], key: str, given: 
     named, settings = parameters_of(target), {name: value for name, value in spec.items() if name not in SPECIAL}
     if not isinstance(positional := spec.get("_args_", []), list):
         raise InputError(f"'{key}._args_' should be a list.")
-    if spec.get("_recursive_", True) and not within(spec["_target_"], ALWAYS):  # those take plain values only
+    if within(spec["_target_"], ALWAYS):  # any file may name these, so each setting is plain, named and checked
+        if positional:
+            raise InputError(f"'{key}._args_' cannot be used with {target.__name__}. Give each setting its name.")
+    elif spec.get("_recursive_", True):
         settings = {name: _with_objects(value, f"{key}.{name}") for name, value in settings.items()}
         positional = _with_objects(positional, f"{key}._args_")
     takes_any = any(p.kind == p.VAR_KEYWORD for p in _signature(target).values())

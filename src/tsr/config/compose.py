@@ -26,10 +26,17 @@ from tsr.config.schema import GROUPS, RunConfig
 from tsr.config.sources import DEFAULTS, PRIMARY, UNUSED_GROUP, is_saved, refuse_saved
 from tsr.config.unused import Review, refuse_hydra_keys
 from tsr.errors import InputError, listed, suggest
+from tsr.scope import once_per_call
 from tsr.trust import targets_in, trust, trust_typed
 
 log = logging.getLogger(__name__)
 ALL_GROUPS = (*GROUPS, "experiment", *RUNNERS)
+
+
+@once_per_call
+def _noted() -> list[str]:
+    """A command may compose many configs, and more than once."""
+    return []
 
 
 class Composer:
@@ -46,7 +53,6 @@ class Composer:
         self.loader = Loader(self.folders)
         self._composed: dict[tuple[str, ...], bytes] = {}  # unpickling a config is much quicker than deepcopy
         self._is_group = dict.fromkeys(((group, primary) for group in ALL_GROUPS for primary in (True, False)), True)
-        self._has_noted = False
         if self.config_name:
             self._require_primary(self.config_name)
 
@@ -116,9 +122,9 @@ class Composer:
 
     def review(self, lines: Sequence[str], review: Review) -> None:
         """Refuse an override that would have no effect. Note such keys of YAML files, once."""
-        if (unused := review.unused(lines)) and not self._has_noted:
+        if (unused := review.unused(lines)) and not _noted():
+            _noted().extend(unused)
             log.warning("tsr does not use these keys of your configs, and ignores them: %s.", listed(unused, most=20))
-            self._has_noted = True
 
     def _require_primary(self, name: str) -> None:
         if found := [path for folder in self.folders if (path := folder / f"{name}.yaml").is_file()]:

@@ -55,7 +55,7 @@ def _try(text: str) -> Tried:
         if config.trainer.kernels == "plain":
             raise
         return try_components(config.changed("trainer", kernels="plain"))._replace(kernel_fault=error.cause)
-    rehearsal.module.batches = 10 * BATCHES if config.trainer.limit_train_batches else BATCHES
+    rehearsal.module.batches = BATCHES
     _try_epoch(task, rehearsal)
     return Tried(rehearsal.multiply_adds)
 
@@ -71,9 +71,7 @@ def _try_epoch(task: Task, rehearsal: Rehearsal) -> None:
         )
     addons = addons_of(config, "rehearsal")
     scores = [name for name in task.scores if config.data.val_share != 0 or not name.startswith("val_")]
-    addons.check(
-        [*scores, "train_loss_step", "train_loss_epoch"], recipe.keep_best, config.trainer.memory_format == "contiguous"
-    )
+    addons.check(scores, recipe.keep_best, config.trainer.memory_format == "contiguous")
     if not (bundled := can_bundle(module, addons)):
         with blame("callbacks", "cannot be used together"):
             try_trainer(module, addons)

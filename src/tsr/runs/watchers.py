@@ -97,7 +97,7 @@ class RunLogger(Logger):
         super().__init__()
         self.folder = folder
         self.run, self.experiment, self.run_id = run, run.client, run.id
-        self.skipped = {"epoch", "train_loss_epoch", *curves}  # the run has these by epoch
+        self.skipped = {"epoch", *curves}  # the run has these by epoch
         self.waiting: list[tuple[str, float, int]] = []
         self.stored: dict[str, Collection[int]] = {}
 

@@ -34,7 +34,6 @@ REFUSED: dict[type, str] = {
 }
 # These set the final weights as training ends, and their own checkpoints do not resume exactly.
 WHOLE_RUN = (callbacks.StochasticWeightAveraging, callbacks.ModelPruning)
-
 AVERAGERS = (callbacks.StochasticWeightAveraging, callbacks.WeightAveraging)
 FOR_VIEWS = "add trainer.memory_format=contiguous"
 

@@ -95,9 +95,11 @@ class Epochs(Callback):
             module.log_dict(scores, prog_bar=True)
 
     def on_train_epoch_end(self, trainer: Trainer, module: Any) -> None:
+        if not module.rates:  # a callback has stopped the run before the epoch's first step
+            return
         scores = module.close_split("train")
         if not module.batch_sizes:
-            module.log_dict({name: value for name, value in scores.items() if name != "train_loss"})
+            module.log_dict(scores)
         module.close_epoch()
         self.has_trained = True
         trainer.should_stop = trainer.should_stop or module.stops_early

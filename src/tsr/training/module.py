@@ -118,8 +118,18 @@ class TaskModule(LightningModule, ABC):
         if batch_idx != self.noted:  # the optimizer may evaluate it again
             self.noted = batch_idx
             self.note("train", {name: value.detach() for name, value in output.items()})
-            self.log("train_loss", output["loss"], prog_bar=True, on_step=True, on_epoch=True, batch_size=len(batch[0]))
+            self._publish(output["loss"].detach(), batch_idx)
         return output
+
+    def _publish(self, loss: Tensor, batch_idx: int) -> None:
+        """As `self.log` would on each step, which takes a tenth of a small network's time."""
+        trainer, step = self.trainer, self.global_step
+        trainer.callback_metrics["train_loss"] = loss
+        completes_step = (batch_idx + 1) % trainer.accumulate_grad_batches == 0 or trainer.is_last_batch
+        if completes_step and (step + 1) % self.recipe.loop.log_every_n_steps == 0:
+            trainer.progress_bar_metrics["train_loss"] = value = float(loss)
+            for logger in trainer.loggers:
+                logger.log_metrics({"train_loss_step": value, "epoch": self.current_epoch}, step)
 
     def _step(self, batch: Batch) -> Output:
         output = self.learn(self.prepare(batch))

@@ -50,7 +50,7 @@ class Recipe:
 
     def total_steps(self, batches: int) -> int:
         """The optimizer's steps, if an epoch has so many batches."""
-        used = within_limit(batches, self.loop.limit_train_batches)
+        used = max(1, within_limit(batches, self.loop.limit_train_batches))
         return self.epochs * math.ceil(used / self.loop.accumulate_grad_batches)
 
 
