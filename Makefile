@@ -6,6 +6,9 @@ LOWEST := build/lowest
 WIDE_TESTS := tests/test_export.py tests/test_folder.py tests/test_output.py tests/test_photos.py \
 	tests/test_slurm_limits.py tests/test_statistics.py::test_scores_of_a_worked_example \
 	tests/test_runs.py::test_reproduce_is_exact \
+	tests/test_lightning.py::test_loggers_the_profiler_and_callbacks_metrics_outlast_a_kill \
+	tests/test_losses.py::test_a_search_follows_a_metric_for_which_lower_is_better \
+	tests/test_api.py::test_a_script_without_a_main_guard_trains_again_and_again \
 	tests/test_models.py::test_preprocessing_whole_arrays_equals_albumentations \
 	tests/test_gtsrb.py::test_every_layout_gives_the_same_images_and_labels \
 	tests/test_sweeps.py::test_a_search_prunes_and_tests_only_its_best_trial \
@@ -45,7 +48,7 @@ test-lowest:
 	$(PYTHON) -m venv --clear $(LOWEST)
 	$(PYTHON) tests/lowest.py > $(LOWEST)/constraints.txt
 	$(LOWEST)/bin/pip install --quiet --no-compile --constraint $(LOWEST)/constraints.txt \
-		--editable '.[onnx,postgres,slurm]' grimp hypothesis pytest pytest-xdist
+		--editable '.[onnx,postgres,slurm,tensorboard]' grimp hypothesis jupyter_client pytest pytest-xdist
 	$(LOWEST)/bin/pytest --numprocesses 2 --dist loadfile $(WIDE_TESTS)
 
 lint: setup
@@ -61,6 +64,7 @@ faults: setup
 bench: setup
 	$(BIN)/python benchmarks/speed.py
 	$(BIN)/python benchmarks/commands.py
+	$(BIN)/python benchmarks/callbacks.py
 
 server-load: setup
 	$(WITH_SLURM) $(BIN)/python benchmarks/server_load.py

@@ -112,7 +112,7 @@ class Results:
             tested = (Predictions.from_bytes(self.store.run(t.id).read("test/predictions.npz")) for t in trials)
             rare = [scores[label].f1 or 0 for scores in map(per_class, tested) for label in smallest]
             rows.append(
-                {key: value for key, value in row.items() if key == "remedy" or "F1" in key}
+                {key: value for key, value in row.items() if key == "remedy" or key.endswith("F1 %")}
                 | {"test F1 %, by seed": percent(values(trials, "test_f1"))}
                 | {"test F1 %, 10 smallest classes": percent([statistics.mean(rare)])}
                 | {"test accuracy %": percent([statistics.mean(values(trials, "test_acc"))])}

@@ -79,6 +79,12 @@ pathlib.Path("own.safetensors").write_bytes(models[1].classifier.to_bytes())
 with pytest.raises(InputError, match="--config-dir"):
     tsr.load("own.safetensors")
 assert tsr.train(*TINY, "model=own", config_dir="a").metrics["parameters"] == runs[2].metrics["parameters"]
+
+for width in (2, 32):  # beside the script, without a config_dir
+    write(".", width)
+    typed = tsr.train(*TINY, "~model", "+model._target_=own.Own")
+    assert typed.load().classifier.network[1].out_features == width and sys.modules["own"] is beside
+assert "null" in tsr.results(typed).groupby("loss.class_weights").groups
 print(run.id)
 """
 

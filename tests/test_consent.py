@@ -84,6 +84,8 @@ def test_a_run_keeps_the_modules_that_it_imported_and_reproduce_names_changes(tr
     (copy / "own.py").write_text("open('ran', 'w')\n" + files["own.py"])
     result = trained.tsr("reproduce", source.id, "-cd", "mine")
     assert "has changed since the run: parts/size.py." in result.err and "identical" in result.out
+    tuned = trained.tsr("train", *TINY, "-cd", "mine", f"init_from={source.id}")
+    assert "may not suit it: parts/size.py." in tuned.err
     assert str(copy) in trained.refuses("reproduce", source.id) and not (trained.folder / "ran").exists()
     trained.tsr("reproduce", source.id, "-cd", copy)
     assert (trained.folder / "ran").exists() and weights(trained.newest) == weights(source)

@@ -43,3 +43,8 @@ def test_a_store_of_another_mlflow_comes_with_the_command_to_run(trained):
         connection.execute("DROP TABLE inputs")  # for want of a table, MLflow would start to migrate
     command = shlex.split(trained.refuses("runs").partition("then run: ")[2])
     assert command == ["mlflow", "db", "upgrade", f"sqlite:///{trained.folder}/mlruns/mlflow.db"]
+
+
+def test_an_empty_database_file_is_a_new_store(tmp_path):
+    (tmp_path / "mlflow.db").touch()
+    assert Store(str(tmp_path), create=True, probe=True).search("") == []

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from tsr.tracking.store import Store
 
 NUMBER = re.compile(r"-?(0|[1-9]\d*)(\.\d+)?(e[-+]\d+)?")
-CONSTANTS = {"null": None, "True": True, "False": False}
+CONSTANTS = {"True": True, "False": False}
 HASHES = ("data.fingerprint", "init_hash", "init_from", "data.seen_by")  # text, even if all their characters are digits
 
 
@@ -85,8 +85,8 @@ class Run(_Stored):
         from tsr.runs.provenance import require_model_code
 
         with self._opened() as store:
-            trust(self._consent.folders, stay_importable=True)
-            self._consent.pass_on()
+            consent = self._consent
+            trust(consent.folders, [*consent.modules, *consent.typed], stay_importable=True)
             run = store.run(self.id)
             if not allow_changed_code:
                 require_model_code(run)
@@ -143,7 +143,7 @@ def table_of(records: Sequence[RunRecord]) -> "pd.DataFrame":
 
 
 def _typed(key: str, text: str) -> object:
-    """MLflow holds params as text. Lists stay so, since pandas cannot group by them."""
+    """MLflow holds params as text. Lists and null stay so: pandas cannot group by one, and would drop the other."""
     if NUMBER.fullmatch(text) and key not in HASHES:
         return int(text) if text.lstrip("-").isdecimal() else float(text)
     return CONSTANTS.get(text, text)

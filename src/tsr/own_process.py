@@ -25,9 +25,9 @@ from typing import Any, BinaryIO, TypeVar, cast
 from tsr.errors import InputError, TsrError, one_line
 from tsr.interrupts import deferring_ctrl_c, handle_interrupts, ignore_interrupts
 from tsr.progress import show_logs
+from tsr.reimport import KeptPath
 from tsr.scope import call_scope
 from tsr.streams import guard_streams
-from tsr.trust import KeptPath
 
 T = TypeVar("T")
 START = "import sys; sys.path[:] = sys.argv[2:]; from tsr.own_process import serve; serve(sys.argv[1])"

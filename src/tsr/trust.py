@@ -7,17 +7,16 @@ import importlib
 import importlib.util
 import os
 import shlex
-import sys
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 from tsr.errors import InputError
-from tsr.imports import INSTALLED, NO_SOURCE, source_files
-from tsr.scope import call_scope, once_per_call, when_call_ends
+from tsr.imports import NO_SOURCE, source_files
+from tsr.reimport import forget_users_modules, import_anew
+from tsr.scope import call_scope, once_per_call
 
 Folders = str | os.PathLike[str] | Iterable[str | os.PathLike[str]] | None
 # Configs may name these without consent, so typing one need not be remembered.
@@ -52,12 +51,15 @@ def trust(folders: Iterable[Path] = (), modules: Iterable[str] = (), stay_import
     for name in modules:
         if not all(map(str.isidentifier, name.split("."))):
             raise InputError(f"--trust is '{name}', but should name a module. For a folder, use --config-dir.")
-        trusted().modules += [name] * (name not in trusted().modules)
+        if name not in trusted().modules:
+            trusted().modules.append(name)
+            if stay_importable:  # in a user's program, which may have imported it before it was edited
+                forget_users_modules(name)
     for folder in (folder.expanduser().resolve() for folder in folders):
         if not folder.is_dir():
             raise InputError(f"--config-dir is {folder}, which is not a folder.")
         if folder not in trusted().folders:
-            _make_importable(folder, stay_importable)
+            import_anew(folder, trusted().folders, stay_importable)
             trusted().folders.append(folder)
 
 
@@ -141,45 +143,3 @@ def _target_nodes(node: Any, seen: set[int]) -> Iterator[str]:
         if key and value.id == key.id == "scalar" and key.value.endswith("_target_"):
             yield from map(str.strip, value.value.split(","))
         yield from _target_nodes(value, seen)
-
-
-class KeptPath(str):
-    """An entry of `sys.path` that an earlier call left for its model, which may import more as it runs."""
-
-
-def _make_importable(folder: Path, stay: bool) -> None:
-    """It follows the installed packages, and precedes the working directory and the script's folder."""
-    script = getattr(sys.modules.get("__main__"), "__file__", None)
-    nearby = {Path.cwd().resolve(), Path(script).resolve().parent if script else None}
-    others = [
-        entry
-        for entry in sys.path
-        if (isinstance(entry, KeptPath) or (Path(entry).resolve() in nearby and Path(entry).name not in INSTALLED))
-        and Path(entry).resolve() not in trusted().folders
-    ]
-    places = {folder, *(Path(entry).resolve() for entry in others)}
-    path, modules = list(sys.path), _take_modules(places)
-    sys.path[:] = [*(entry for entry in path if entry not in others), str(folder), *others]
-    importlib.invalidate_caches()
-
-    def undo() -> None:
-        added = [entry for entry in sys.path if entry not in (*path, str(folder))]  # by the user's code
-        sys.path[:] = [*path, *added, *([KeptPath(folder)] if stay and str(folder) not in path else [])]
-        if not stay:
-            _take_modules(places)
-        sys.modules.update(modules)
-
-    when_call_ends(undo)
-
-
-def _take_modules(folders: set[Path]) -> dict[str, ModuleType]:
-    """Remove from `sys.modules` those that were imported from these folders."""
-
-    def lies_there(module: ModuleType) -> bool:
-        spec = getattr(module, "__dict__", {}).get("__spec__")
-        places = spec and (spec.submodule_search_locations or [spec.origin] * spec.has_location)
-        return any(Path(place).parent.resolve() in folders for place in places or ())
-
-    tops = {name for name, module in sys.modules.copy().items() if "." not in name and lies_there(module)}
-    tops -= {"__main__", "__mp_main__", "tsr"}
-    return {name: sys.modules.pop(name) for name in list(sys.modules) if name.partition(".")[0] in tops}

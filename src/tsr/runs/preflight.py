@@ -5,11 +5,13 @@ from collections.abc import Callable, Sequence
 
 from tsr.config.schema import DataConfig, RunConfig
 from tsr.data.checks import describe, doubts, faults
-from tsr.errors import InputError
+from tsr.errors import InputError, listed
 from tsr.processes import usable_cores
 from tsr.runs.datasets import find_data, load_splits
+from tsr.runs.provenance import changed_model_code
 from tsr.runs.rehearsal import try_components, try_on_data
 from tsr.scope import once_per_call
+from tsr.tracking.store import open_store
 from tsr.training.hardware import BF16_WORTHWHILE, gpu_count, has_bf16, has_device
 
 log = logging.getLogger(__name__)
@@ -24,6 +26,11 @@ def preflight(configs: Sequence[RunConfig]) -> list[RunConfig]:
 def check(configs: Sequence[RunConfig]) -> list[RunConfig]:
     """The configs, with the fingerprint of their data."""
     configs = _with_data(with_working_kernels(configs), _check_data)
+    for source in {config.init_from for config in configs if config.init_from and config.init_from.isalnum()}:
+        if changed := changed_model_code(open_store().run(source)):
+            log.warning(
+                "your code has changed since run %s, whose weights may not suit it: %s.", source[:8], listed(changed)
+            )
     for config in configs:
         try_on_data(config)
     return configs

@@ -128,15 +128,20 @@ def refusal(changed: Sequence[str], run: Run) -> InputError:
     )
 
 
-def require_model_code(run: Run) -> None:
-    """Weights mean something only with the code that they were trained with."""
+def changed_model_code(run: Run) -> list[str]:
+    """The user's files behind a run's model that have been edited since it was trained."""
     config = RunConfig.from_yaml(run.read(CONFIG), CONFIG)
     now = Environment(user_code=hash_files(_files_of([config.model, config.preprocessing])))
     family = [run, *parent_of(run)]
     known = [*records_of([run]), *(records_of(family, ALLOWED_CODE) if Tag.CODE_CHANGED in run.record.tags else [])]
-    if known and all(changed := [changed_files(now, [earlier]) for earlier in known]):
+    return min((changed_files(now, [earlier]) for earlier in known), key=len, default=[])
+
+
+def require_model_code(run: Run) -> None:
+    """Weights mean something only with the code that they were trained with."""
+    if changed := changed_model_code(run):
         raise InputError(
-            f"your code has changed since run {run.record.short_id} was trained: {listed(changed[0], 10)}. "
+            f"your code has changed since run {run.record.short_id} was trained: {listed(changed, 10)}. "
             "Restore it, or if the model still computes the same, add --allow-changed-code."
         )
 

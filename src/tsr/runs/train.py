@@ -30,7 +30,7 @@ log = logging.getLogger(__name__)
 def train_new(store: Store, config: RunConfig, tags: Mapping[Tag, object], name: str | None = None) -> RunRecord:
     """Create a lone run for a config that has been through `preflight`, and train it."""
     choices = config.choices
-    name = name or choices.get("experiment") or f"{choices.get('model')} {choices.get('preprocessing')}"
+    name = name or choices.get("experiment") or " ".join(choices.get(g) or "custom" for g in ("model", "preprocessing"))
     run = start_run(store, config, name, tags)
     log.info("run %s: %s", run.id, run.record.name)
     return train_here(run, config)

@@ -88,7 +88,7 @@ class Store:
             self._require_writable()
         if self.writable:
             with self.lock(), store_call():
-                if not database.exists():
+                if not (database.exists() and database.stat().st_size):  # SQLite leaves an empty one if it was deleted
                     create_database(database)
                 follow_move(database)
 
