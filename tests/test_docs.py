@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -51,6 +52,7 @@ def project(trained):
     trained.write(
         "labels.csv", "file,label\n" + "".join(f"{n}/{a}.png,{n}\n" for n in ("Stop", "Yield") for a in (0, 5))
     )
+    shutil.copytree(CHECKOUT / "examples", trained.folder / "examples")
     trained.write("config.yaml", trained.newest.read("config.yaml").decode())
     draw_sign(14).convert("RGB").save(trained.folder / "photo.jpg")
     return trained
