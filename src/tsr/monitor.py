@@ -9,6 +9,11 @@ class Monitor(NamedTuple):
     name: str = "val_acc"
     higher_is_better: bool = True
 
+    @property
+    def mode(self) -> str:
+        """As Lightning and torch spell the direction."""
+        return "max" if self.higher_is_better else "min"
+
     def merit(self, value: float) -> float:
         """The value, with the sign that makes higher better."""
         return value if self.higher_is_better else -value

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from tsr.scope import call_scope
 from tsr.tracking.artifacts import CONFIG, MODEL
-from tsr.tracking.record import FINISHED, RunRecord, comparable, shared_monitor
+from tsr.tracking.record import RunRecord, comparable, leader
 from tsr.trust import Trust, resume_command, trust
 
 if TYPE_CHECKING:
@@ -113,9 +113,8 @@ class Sweep(_Stored):
     @property
     def best(self) -> Run | None:
         """The best trial by validation. None if no trial has a score, or they were validated on different images."""
-        first = self.ranking[0]
-        has_best = first.status == FINISHED and shared_monitor(self.ranking).name in first.metrics
-        return Run(first, self.store, self._consent) if has_best and comparable(self.ranking) else None
+        first = leader(self.ranking)
+        return Run(first, self.store, self._consent) if first and comparable(self.ranking) else None
 
     def report(self, out: str | os.PathLike[str] | None = None) -> Path:
         """Write the report, as `tsr report` does, and return the path of its page.

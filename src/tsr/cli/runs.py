@@ -50,7 +50,7 @@ def _describe(record: RunRecord, ranked_by: Monitor) -> dict[str, object]:
         "started": record.started,
         **{name: record.score(name) for name in (*SCORES, *F1_SCORES, *held_out_scores(ranked_by))},
         "monitor": record.monitor.name,
-        "monitor_mode": "max" if record.monitor.higher_is_better else "min",
+        "monitor_mode": record.monitor.mode,
         "ranked_by": ranked_by.name,
         "metrics": {name: record.score(name) for name in record.metrics},  # JSON has no NaN
         "params": record.params,

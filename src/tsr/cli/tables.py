@@ -13,6 +13,7 @@ from tsr.tracking.record import (
     RunRecord,
     Tag,
     comparable,
+    leader,
     ranked,
     ranking_note,
     score_text,
@@ -57,12 +58,12 @@ def print_runs(records: Sequence[RunRecord], dated: bool = False) -> None:
 
 def print_sweep(sweep: RunRecord, trials: list[RunRecord]) -> int:
     """The ranked table, and the best trial's command. Returns the exit status."""
-    best, *_ = trials = ranked(trials)
+    trials = ranked(trials)
     print_runs(trials)
     if sweep.status not in (FINISHED, DELETED):
         print(f"\n{sweep.cause}. To try them again: {resume_command(sweep.short_id)}")
     if not comparable(trials):
         print(f"\nThe trials were validated on different images, so none is the best. See: tsr report {sweep.short_id}")
-    elif best.status == FINISHED and best.score(shared_monitor(trials).name) is not None:
+    elif best := leader(trials):
         print(f"\n{ranking_note(trials)} The best by validation is {best.short_id}:\n{best.tags[Tag.COMMAND]}")
     return 0 if sweep.status == FINISHED else 1

@@ -53,7 +53,7 @@ def start_run(store: Store, config: RunConfig, name: str, tags: Mapping[Tag, obj
         tags = {**tags, Tag.SYNTHETIC: "true"}
         name = name if parent or "synthetic" in name else f"{name} (synthetic)"
     monitor = task_of(config).monitor
-    tags = {**tags, Tag.MONITOR: monitor.name, Tag.MONITOR_MODE: "max" if monitor.higher_is_better else "min"}
+    tags = {**tags, Tag.MONITOR: monitor.name, Tag.MONITOR_MODE: monitor.mode}
     return store.create(name, TRAINING, {**tags, Tag.DATA: config.data.fingerprint}, {CONFIG: config.to_yaml()}, parent)
 
 

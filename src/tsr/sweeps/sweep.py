@@ -26,7 +26,18 @@ from tsr.sweeps.launchers.local import LocalLauncher, most_at_once
 from tsr.sweeps.search import Search, possible_configs
 from tsr.tasks.registry import task_of
 from tsr.tracking.artifacts import CONFIG, MODEL, PLAN
-from tsr.tracking.record import DELETED, FAILED, FINISHED, SWEEP, RunRecord, Tag, comparable, ranked, shared_monitor
+from tsr.tracking.record import (
+    DELETED,
+    FAILED,
+    FINISHED,
+    SWEEP,
+    RunRecord,
+    Tag,
+    comparable,
+    leader,
+    ranked,
+    shared_monitor,
+)
 from tsr.tracking.run import DeletedError, Run
 from tsr.tracking.store import Store, open_store
 from tsr.training.hardware import set_up_process
@@ -175,8 +186,8 @@ class Sweep:
         for number, record in self.records.items():
             if record.id not in present:
                 self.records[number] = Run(self.store.client, record).refresh()
-        best, name = self.ranking[0], shared_monitor(self.ranking).name
-        if best.status == FINISHED and name in best.metrics:
+        if best := leader(self.ranking):
+            name = shared_monitor(self.ranking).name
             if self.search and self.configs[0].trainer.test and "test_acc" not in best.metrics:
                 self._test(self.search, Run(self.store.client, best))
             with suppress(DeletedError):

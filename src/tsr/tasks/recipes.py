@@ -26,7 +26,7 @@ def recipe_of(config: RunConfig, monitor: Monitor) -> Recipe:
         target = locate(spec, kind, "scheduler")
         each_step = "total_steps" in parameters_of(target)
         if isclass(target) and issubclass(target, ReduceLROnPlateau) and spec.get("mode") == "max":
-            spec = spec | {"mode": "max" if monitor.higher_is_better else "min"}  # `max` means the monitor's best
+            spec = spec | {"mode": monitor.mode}  # `max` means the monitor's best
         scheduler = partial(_scheduler, spec, kind)
     return Recipe(
         optimizer=lambda parameters: build(config.optimizer, OPTIMIZER, "optimizer", params=list(parameters)),

@@ -150,6 +150,12 @@ def ranked(records: list[RunRecord], monitor: Monitor | None = None) -> list[Run
     return sorted(records, key=rank)
 
 
+def leader(ranking: list[RunRecord]) -> RunRecord | None:
+    """The first of the ranked runs, if it finished with a score. It is the best only if they are `comparable`."""
+    first = ranking[0]
+    return first if first.status == FINISHED and first.score(shared_monitor(ranking).name) is not None else None
+
+
 def _monitors(records: Iterable[RunRecord]) -> set[Monitor]:
     """A run that has neither a monitor nor a score has no say."""
     return {record.monitor for record in records if Tag.MONITOR in record.tags or Monitor().name in record.metrics}
