@@ -5,18 +5,16 @@ from collections.abc import Mapping
 
 import torch
 
-from tsr.analysis.tables import to_csv
 from tsr.config.schema import RunConfig
-from tsr.data.signset import Splits
 from tsr.errors import TsrError, one_line
 from tsr.progress import Bar
-from tsr.runs import image_list
+from tsr.runs.data_record import record_data
 from tsr.runs.datasets import load_splits
 from tsr.runs.provenance import keep_user_code, record_setting
 from tsr.runs.watchers import Progress, PrunedError, Pruner, Record, Report, RunLogger, addons_of, log_folder
 from tsr.tasks.registry import task_of
 from tsr.tasks.task import Results
-from tsr.tracking.artifacts import CHECKPOINT, CLASS_COUNTS, CONFIG, IMAGES
+from tsr.tracking.artifacts import CHECKPOINT, CONFIG
 from tsr.tracking.record import FINISHED, KILLED, TRAINING, RunRecord, Tag
 from tsr.tracking.run import DeletedError, Run
 from tsr.tracking.store import Store
@@ -69,7 +67,7 @@ def train(run: Run, config: RunConfig, report: Report, gpu: int = 0, pruner: Pru
     splits = load_splits(config.data)
     if splits.fingerprint != config.data.fingerprint:
         raise TsrError(f"the data in {config.data.root} has changed since this run was set up.")
-    _log_images(run, splits)
+    record_data(run, splits)
     task = task_of(config)
     module, data, files = training = task.set_up(splits)
     save_results(run, Results({}, files))
@@ -103,14 +101,3 @@ def save_results(run: Run, results: Results) -> None:
         run.save(name, content)
     if results.metrics:
         run.log_once(results.metrics, tags={Tag.WEIGHTS: results.weights} if results.weights else None)
-
-
-def _log_images(run: Run, splits: Splits) -> None:
-    """The list comes last, so a run that has it has the rest."""
-    if run.has(IMAGES):
-        return
-    counts = zip(splits.model_classes, splits.train.class_counts.tolist(), strict=False)
-    run.save(CLASS_COUNTS, to_csv([{"name": name, "images": count} for name, count in counts]))
-    sizes = {f"{name}_images": len(signs) for name, signs in splits.present().items()}
-    run.log_once(sizes, tags={Tag.VALIDATION: splits.val.source_fingerprint} if splits.val else None)
-    run.save(IMAGES, image_list.to_csv(splits))

@@ -1,6 +1,5 @@
 """Drawing trials with Optuna. The store is the only record: a resumed search tells Optuna its trials again."""
 
-import itertools
 import math
 import re
 from collections.abc import Sequence
@@ -8,20 +7,19 @@ from dataclasses import dataclass
 from typing import Any
 
 import optuna
-from hydra.core.override_parser.types import RangeSweep
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
-from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
+from optuna.distributions import CategoricalDistribution
 from optuna.trial import TrialState, create_trial
 
+from tsr.config.distributions import bounds, distribution_of
 from tsr.config.init_from import find_source
-from tsr.config.overrides import apply, key_of, parse, value_of
+from tsr.config.overrides import apply, key_of, value_of
 from tsr.config.plain import literal
 from tsr.config.plan import Plan, SearchSettings, Trial
 from tsr.config.references import calls_resolver, is_link, is_own
 from tsr.config.resolve import finish
 from tsr.config.schema import RunConfig, flatten
-from tsr.config.space import MAX_TRIALS
 from tsr.errors import InputError
 from tsr.tracking.record import FINISHED, PRUNED
 from tsr.tracking.run import Run
@@ -49,7 +47,7 @@ class MedianPruner:
 class Search:
     def __init__(self, plan: Plan, settings: SearchSettings, started: int = 0) -> None:
         self.plan, self.settings = plan, settings
-        self.space = {line.partition("=")[0]: _distribution(line) for line in plan.space}
+        self.space = {line.partition("=")[0]: distribution_of(line) for line in plan.space}
         self.space[VARIANT] = CategoricalDistribution(range(len(plan.trials)))
         seed = (settings.seed + started) % 2**32  # a resumed search must not draw its first trials again
         sampler = optuna.samplers.TPESampler(seed=seed, n_startup_trials=settings.startup_trials)
@@ -59,8 +57,8 @@ class Search:
 
     def corners(self) -> list[Trial]:
         """Trials at each bound and each choice, to check the whole space before it is searched."""
-        first = {key: _bounds(distribution)[0] for key, distribution in self.space.items()}
-        changes = [{key: value} for key, distribution in self.space.items() for value in _bounds(distribution)]
+        first = {key: bounds(distribution)[0] for key, distribution in self.space.items()}
+        changes = [{key: value} for key, distribution in self.space.items() for value in bounds(distribution)]
         return [self.trial(first | change | {VARIANT: v}) for change in changes for v in range(len(self.plan.trials))]
 
     def draw(self, number: int) -> dict[str, Any]:
@@ -138,32 +136,3 @@ def _limit_references(tree: DictConfig) -> None:
         if len(waiting) > MAX_REFERENCES:
             raise InputError(f"the search's interpolations take more than {MAX_REFERENCES} steps, the limit.")
         waiting += [further for path, further in references if path[: len(target)] == target[: len(path)]]
-
-
-def _distribution(line: str) -> BaseDistribution:
-    override = parse(line)
-    sweep: Any = override.value()
-    try:
-        if override.is_interval_sweep():
-            if isinstance(sweep.start, int) and isinstance(sweep.end, int):
-                return IntDistribution(sweep.start, sweep.end, log="log" in sweep.tags)
-            return FloatDistribution(sweep.start, sweep.end, log="log" in sweep.tags)
-        if isinstance(sweep, RangeSweep) and isinstance(steps := sweep.range(), range):
-            return IntDistribution(min(steps[0], steps[-1]), max(steps[0], steps[-1]), step=abs(steps.step))
-        if isinstance(sweep, RangeSweep):
-            sweep.shuffle = False  # which would list all of it first
-        if not override.is_sweep_override():
-            raise ValueError("it has only one value.")
-        if len(choices := list(itertools.islice(override.sweep_string_iterator(), MAX_TRIALS + 1))) > MAX_TRIALS:
-            raise ValueError(f"it has more than {MAX_TRIALS:,} values. Use interval().")
-        return CategoricalDistribution(choices)
-    except (ValueError, IndexError) as error:
-        raise InputError(f"cannot search '{line}': {error}") from error
-
-
-def _bounds(distribution: Any) -> Sequence[Any]:
-    if isinstance(distribution, CategoricalDistribution):
-        return distribution.choices
-    if isinstance(distribution, FloatDistribution):  # the upper bound itself is never drawn
-        return distribution.low, math.nextafter(distribution.high, distribution.low)
-    return distribution.low, distribution.high

@@ -2,6 +2,7 @@
 
 import json
 import math
+import shlex
 from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import StrEnum
@@ -17,7 +18,10 @@ class Tag(StrEnum):
     TRIAL = "tsr.trial"  # its number in the sweep
     SWEPT = "tsr.swept"  # what differs in it, as JSON
     DRAWN = "tsr.drawn"  # what a search drew for it, as JSON
+    DRAW = "tsr.draw"  # the number of that config in its search. Trials that share it differ only in their seed
     BEST = "tsr.best_trial"
+    DELETED_TRIALS = "tsr.deleted_trials"  # the numbers of those that `tsr delete` has removed for good
+    NAME = "tsr.name"  # the one that the user gave it, which stands for its id
     COMMAND = "tsr.command"
     OWNER = "tsr.owner"
     JOB = "tsr.slurm_job"
@@ -32,6 +36,7 @@ class Tag(StrEnum):
     MONITOR_MODE = "tsr.monitor_mode"  # max or min
     WEIGHTS = "tsr.weights_fingerprint"
     REPRODUCES = "tsr.reproduces"
+    EXTENDS = "tsr.extends"  # the run that it trains on from
     IDENTICAL = "tsr.identical"
 
 
@@ -58,6 +63,11 @@ class RunRecord:
     @property
     def short_id(self) -> str:
         return self.id[:8]
+
+    @property
+    def reference(self) -> str:
+        """What stands for it in a command, ready for a shell."""
+        return shlex.quote(self.tags.get(Tag.NAME) or self.short_id)
 
     @property
     def is_sweep(self) -> bool:

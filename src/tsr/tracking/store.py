@@ -4,22 +4,19 @@ import itertools
 import logging
 import os
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext, suppress
-from functools import cache, cached_property, partial
+from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 from filelock import FileLock
 from mlflow import MlflowClient
-from mlflow.entities import ViewType
 from mlflow.exceptions import MlflowException
 
 from tsr.errors import InputError, require_format
 from tsr.interrupts import always_on_interrupt
 from tsr.scope import once_per_call
 from tsr.tracking.client import (
-    DeniedError,
     configure_mlflow,
     repeating,
     restore_hint,
@@ -27,18 +24,17 @@ from tsr.tracking.client import (
     to_record,
     without_passwords,
 )
-from tsr.tracking.jobs import known_jobs
+from tsr.tracking.liveness import mark_dead_runs
 from tsr.tracking.local import HOME_TAG, create_database, follow_move, local_database, sqlite_uri
 from tsr.tracking.owner import describe_owner, is_alive, this_process
-from tsr.tracking.record import FAILED, FINISHED, FORMAT, KILLED, RUNNING, SWEEP, TRAINING, RunRecord, Tag
+from tsr.tracking.queries import search_runs
+from tsr.tracking.record import FINISHED, FORMAT, KILLED, RUNNING, SWEEP, TRAINING, RunRecord, Tag
 from tsr.tracking.run import Run
 from tsr.tracking.schema import require_schema
 from tsr.tracking.server import DATABASES, address, require_answer
 from tsr.trust import resume_command
 
 log = logging.getLogger(__name__)
-OPEN = " AND ".join(f"attributes.status != '{status}'" for status in (FINISHED, FAILED, KILLED))
-EXPERIMENTS_A_QUERY = 500  # databases limit the values in one statement, some to about 1,000
 
 
 @once_per_call
@@ -50,14 +46,8 @@ def _opened() -> set[str]:
 def open_store(create: bool = False, uri: str | None = None) -> "Store":
     """The store that MLFLOW_TRACKING_URI names, or else ./mlruns, with the runs of dead processes marked."""
     store = Store(uri or os.environ.get("MLFLOW_TRACKING_URI"), create, probe=True)
-    store.mark_dead_runs()
+    mark_dead_runs(store)
     return store
-
-
-def _all_pages(search: Callable[..., Any]) -> Iterator[Any]:
-    yield from (page := search())
-    while page.token:
-        yield from (page := search(page_token=page.token))
 
 
 class Store:
@@ -100,16 +90,6 @@ class Store:
     def lock(self) -> AbstractContextManager[object]:
         """Keeps other tsr commands out of a local store while one reads and then writes."""
         return FileLock(self.database.with_suffix(".lock")) if self.database else nullcontext()
-
-    def mark_dead_runs(self) -> None:
-        jobs = cache(known_jobs)
-        for record in self.search(OPEN) if self.writable else []:
-            owner = record.tags.get(Tag.OWNER, "")
-            if is_alive(owner, jobs) is False:
-                with self.lock(), suppress(DeniedError):  # a login may have the right to read only
-                    run = self.run(record.id)  # it may have ended, or been resumed, since the search
-                    if run.record.tags[Tag.OWNER] == owner:
-                        run.end(KILLED, f"{describe_owner(owner)} died")
 
     @cached_property
     def _owner(self) -> str:
@@ -180,17 +160,8 @@ class Store:
     def search(self, condition: str, limit: int | None = None) -> list[RunRecord]:
         """tsr's runs that meet an MLflow filter, the newest first."""
         ours = " AND ".join(filter(None, [condition, f"tags.`{Tag.KIND}` != ''"]))
-        found = {record.id: record for record in self._search(ours, limit)}  # a new run shifts the pages
+        found = {record.id: record for record in search_runs(self.client, ours, limit)}  # a new run shifts the pages
         return sorted(found.values(), key=lambda record: -record.started)[:limit]
-
-    def _search(self, condition: str, limit: int | None, deleted: bool = False) -> Iterator[RunRecord]:
-        """Unsorted, and with a `limit`, at least that many of the newest."""
-        views = (ViewType.ALL, ViewType.DELETED_ONLY) if deleted else (ViewType.ACTIVE_ONLY, ViewType.ACTIVE_ONLY)
-        experiments = [found.experiment_id for found in _all_pages(partial(self.client.search_experiments, views[0]))]
-        for start in range(0, len(experiments), EXPERIMENTS_A_QUERY):
-            some = experiments[start : start + EXPERIMENTS_A_QUERY]
-            runs = _all_pages(partial(self.client.search_runs, some, condition, views[1], limit or 20_000))
-            yield from map(to_record, itertools.islice(runs, limit))
 
     def trainings(self) -> list[RunRecord]:
         condition = f"tags.`{Tag.KIND}` = '{TRAINING}'"
@@ -204,9 +175,16 @@ class Store:
         return [newest[number] for number in sorted(newest)]
 
     @store_call()
+    def deleted_trials(self, sweep: RunRecord, present: list[RunRecord]) -> list[int]:
+        """The numbers of those that were deleted, with tsr or in MLflow, and have not been trained anew."""
+        hidden = search_runs(self.client, f"tags.`{Tag.PARENT}` = '{sweep.id}'", None, deleted=True)
+        numbers = {record.trial for record in hidden} | set(map(int, sweep.tags.get(Tag.DELETED_TRIALS, "").split()))
+        return sorted(numbers - {record.trial for record in present})
+
+    @store_call()
     def _refuse_deleted(self, condition: str) -> None:
         """Say so if what was not found has been deleted."""
-        for record in self._search(condition, limit=1, deleted=True):
+        for record in search_runs(self.client, condition, limit=1, deleted=True):
             what, command = f"run {record.short_id}", f"runs restore --run-id {record.id}"
             if (experiment := self.client.get_experiment(record.experiment_id)).lifecycle_stage != "active":
                 what = f"the experiment '{experiment.name}', with {what},"

@@ -1,0 +1,19 @@
+"""What a run keeps about the data that it trains on."""
+
+from tsr.analysis.tables import to_csv
+from tsr.data.signset import Splits
+from tsr.runs import image_list
+from tsr.tracking.artifacts import CLASS_COUNTS, IMAGES
+from tsr.tracking.record import Tag
+from tsr.tracking.run import Run
+
+
+def record_data(run: Run, splits: Splits) -> None:
+    """The list comes last, so a run that has it has the rest."""
+    if run.has(IMAGES):
+        return
+    counts = zip(splits.model_classes, splits.train.class_counts.tolist(), strict=False)
+    run.save(CLASS_COUNTS, to_csv([{"name": name, "images": count} for name, count in counts]))
+    sizes = {f"{name}_images": len(signs) for name, signs in splits.present().items()}
+    run.log_once(sizes, tags={Tag.VALIDATION: splits.val.source_fingerprint} if splits.val else None)
+    run.save(IMAGES, image_list.to_csv(splits))
