@@ -1,21 +1,16 @@
-"""explore, evaluate, report and the MLflow UI, in a real browser."""
+"""explore, evaluate and report, in a real browser."""
 
 import csv
 import itertools
 import json
 import math
-import os
 import re
 import shutil
-import signal
-import socket
 from dataclasses import replace
 
 import numpy as np
-import psutil
 import pytest
-from cli import TINY, Project, wait_until
-from playwright.sync_api import expect
+from cli import TINY, Project
 from samples import write_class_folders
 from test_statistics import simulate, trial
 
@@ -28,7 +23,6 @@ from tsr.inference.predictions import Predictions
 from tsr.reports.report import collect, report_files
 from tsr.tracking.record import SWEEP, TRAINING, RunRecord, Tag
 from tsr.tracking.store import Store, open_store
-from tsr.tracking.ui import runs_link
 
 HOSTILE = ["<img src=x onerror=alert(1)>", "=cmd $a^$", "止まれ"]
 
@@ -123,7 +117,7 @@ def test_the_report_claims_no_order_across_validation_images(tmp_path, browser):
     assert text.index("60.50 (") < text.index("95.50 (") and "changed code of yours: data.root=A seed=3" in text
 
 
-def test_a_users_metric_leads_the_report_the_list_of_runs_and_the_ui(tmp_path, monkeypatch, capsys, browser):
+def test_a_users_metric_leads_the_report_and_the_list_of_runs(tmp_path, monkeypatch, capsys, browser):
     monkeypatch.chdir(tmp_path)
     store = open_store(create=True)
     sweep = store.create("costs", SWEEP, {}, {})
@@ -148,10 +142,6 @@ def test_a_users_metric_leads_the_report_the_list_of_runs_and_the_ui(tmp_path, m
     runs_command.run(["latest", "--json"])
     rows = json.loads(capsys.readouterr().out, parse_constant=pytest.fail)
     assert [(row["val_cost"], row["test_cost"]) for row in rows] == [(-25, None)] * 2 + [(-5, None)] * 2
-    runs_link("", store)
-    view = json.loads(store.client.get_experiment(sweep.record.experiment_id).tags["mlflow.sharedViewState.tsr"])
-    assert (view["orderByKey"], view["orderByAsc"]) == ("metrics.`val_cost`", True)
-    assert {"metrics.`val_cost`", "metrics.`val_f1`"} <= set(view["selectedColumns"])
 
 
 def test_a_run_of_the_first_release_has_its_images_counted_from_its_files(swept, monkeypatch):
@@ -161,39 +151,3 @@ def test_a_run_of_the_first_release_has_its_images_counted_from_its_files(swept,
     images = len(Predictions.from_bytes(runs[0].read("val/predictions.npz")))
     for group in collect(store, parent.record)[1]:
         assert group.estimate("val_acc").low == pytest.approx(0.025 ** (1 / images))
-
-
-@pytest.mark.slow
-def test_trials_can_be_compared_in_the_mlflow_ui(swept, browser):
-    command = swept.start("ui", "--port", "0")
-    try:
-        link = wait_until(lambda: command.out.exists() and command.out.read_text().strip())
-        servers = psutil.Process(command.pid).children(recursive=True)
-        listening = {c.laddr.ip for server in servers for c in server.net_connections() if c.status == "LISTEN"}
-        assert listening == {"127.0.0.1"}
-        page, foreign = browser.new_page(viewport={"width": 1700, "height": 1000}), []
-        page.route(
-            lambda url: not url.startswith("http://127.0.0.1:"), lambda r: (foreign.append(r.request.url), r.abort())
-        )
-        page.goto(link)
-        expect.set_options(timeout=30_000)
-        expect(page.get_by_role("columnheader").filter(has_text="val_acc").first).to_be_visible()
-        names = ["preprocessing=gray seed=0", "preprocessing=rgb seed=1"]
-        for name in names:
-            page.get_by_role("row").filter(has_text=name).get_by_role("checkbox").click()
-        page.get_by_role("button", name="Compare").click()
-        expect(page.get_by_text("Comparing 2 Runs")).to_be_visible()
-        first = swept.sweep()[1][0]
-        page.goto(f"{link.partition('?')[0]}/{first.id}/artifacts")
-        page.get_by_text("config.yaml").click()
-        expect(page.get_by_text("Train this again with")).to_be_visible()
-        assert not foreign
-    finally:
-        os.kill(command.pid, signal.SIGINT)
-    assert command.finish().status == 130
-    assert not any(server.is_running() and server.status() != psutil.STATUS_ZOMBIE for server in servers)
-
-
-def test_a_busy_port_is_named(trained):
-    with socket.create_server(("127.0.0.1", 0)) as taken:
-        assert "is in use" in trained.refuses("ui", "--port", taken.getsockname()[1])
