@@ -1,6 +1,8 @@
 """Collecting a sweep's results, and turning them into files."""
 
 import csv
+import logging
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -9,14 +11,17 @@ from tsr.analysis.effects import Effect, effects
 from tsr.analysis.groups import Group, group_trials
 from tsr.analysis.sampling import EFFECTIVE_IMAGES, effective_images
 from tsr.analysis.tables import to_csv
-from tsr.errors import InputError, TsrError
+from tsr.errors import InputError, TsrError, one_line
 from tsr.figures.report import group_numbers, report_page, trial_numbers
 from tsr.files import write_files
 from tsr.tracking.artifacts import CLASS_COUNTS
+from tsr.tracking.client import store_call
 from tsr.tracking.record import FINISHED, RunRecord, Tag, shared_monitor
 from tsr.tracking.run import Run
 from tsr.tracking.store import Store
 
+log = logging.getLogger(__name__)
+FOLDER = "report"
 COUNTED_IN = {"train": CLASS_COUNTS, "val": "val/per_class.csv", "test": "test/per_class.csv"}
 
 
@@ -53,9 +58,30 @@ def write_report(store: Store, sweep: Run, out: Path | None = None) -> Report:
         write_files(out, files)
     except TsrError as error:
         raise InputError(f"{error} Name another folder with --out.") from error
-    for name, content in files.items() if store.writable else ():
-        sweep.save(f"report/{name}", content)
+    if store.writable:
+        _attach(sweep, files)
     return Report((out / "report.html").resolve(), trials, groups, found)
+
+
+def attach_report(store: Store, sweep: Run, status: str) -> None:
+    """Among the artifacts of a sweep that is about to end with `status`. A failure here does not fail the sweep."""
+    try:
+        record = replace(sweep.refresh(), status=status)
+        trials, groups = collect(store, record)
+        _attach(sweep, report_files(record, trials, groups, effects(groups)))
+    except Exception as error:
+        log.warning(
+            "the sweep has no report: %s. Try: tsr report %s", one_line(error).rstrip("."), sweep.record.reference
+        )
+
+
+@store_call()
+def _attach(sweep: Run, files: Mapping[str, str | bytes]) -> None:
+    for name, content in files.items():
+        sweep.save(f"{FOLDER}/{name}", content)
+    for file in sweep.client.list_artifacts(sweep.id, FOLDER):
+        if file.path.removeprefix(f"{FOLDER}/") not in files:
+            sweep.remove(file.path)
 
 
 def report_files(
