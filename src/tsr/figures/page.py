@@ -49,7 +49,7 @@ class Page:
     def markdown(self) -> str:
         writers: dict[str, Any] = {
             "heading": lambda text: f"## {markdown_text(text)}",
-            "text": markdown_text,
+            "text": lambda text: "  \n".join(map(markdown_text, text.splitlines())),
             "code": lambda text: textwrap.indent(text, "    "),
             "table": to_markdown,
             "picture": lambda picture: f"![{markdown_text(picture.description)}]({picture.file})",
