@@ -86,6 +86,7 @@ def record_setting(run: Run, config: RunConfig) -> None:
         hardware = describe_hardware(config.trainer.device)
         run.save(CONFIG, config.to_yaml())
         run.log_once(params=run.record.swept | config.params(), tags=_tags(hardware))
+        run.describe()
         keep_user_code(run, config)
         now.model_copy(update={"hardware": hardware}).save(run)
 

@@ -19,8 +19,9 @@ from mlflow.utils.validation import MAX_PARAM_VAL_LENGTH
 from tsr.errors import InputError, TsrError, one_line
 from tsr.files import write_file
 from tsr.tracking.client import DeniedError, repeating, restore_hint, store_call, to_record, without_passwords
+from tsr.tracking.description import DESCRIPTION, EVALUATIONS, PAGE, REPORT, TRACEBACK, description, related_runs
 from tsr.tracking.local import path_of
-from tsr.tracking.record import DELETED, FAILED, KILLED, RUNNING, RunRecord, Tag
+from tsr.tracking.record import DELETED, FAILED, KILLED, PRUNED, RUNNING, RunRecord, Tag
 
 
 class DeletedError(TsrError):
@@ -34,13 +35,17 @@ class Run:
 
     @store_call()
     def refresh(self) -> RunRecord:
+        self.record = self._fetch(self.id) or replace(self.record, status=DELETED)  # and purged, by mlflow gc
+        return self.record
+
+    @store_call()
+    def _fetch(self, run_id: str) -> RunRecord | None:
         try:
-            self.record = to_record(self.client.get_run(self.id))
+            return to_record(self.client.get_run(run_id))
         except MlflowException as error:
             if error.error_code != "RESOURCE_DOES_NOT_EXIST":
                 raise
-            self.record = replace(self.record, status=DELETED)  # and purged, by mlflow gc
-        return self.record
+            return None
 
     @store_call()
     def log(
@@ -89,17 +94,22 @@ class Run:
     def save(self, name: str, content: bytes | str) -> None:
         if self.folder:
             write_file(self.folder / name, content)
-            return
-        with tempfile.TemporaryDirectory() as scratch:
-            path = PurePosixPath(name)
-            write_file(Path(scratch, path.name), content)
-            self._remote.log_artifact(str(Path(scratch, path.name)), "/".join(path.parts[:-1]) or None)
+        else:
+            with tempfile.TemporaryDirectory() as scratch:
+                path = PurePosixPath(name)
+                write_file(Path(scratch, path.name), content)
+                self._remote.log_artifact(str(Path(scratch, path.name)), "/".join(path.parts[:-1]) or None)
+        if PAGE.fullmatch(name):
+            self.describe()
 
     @store_call()
     def has(self, name: str) -> bool:
+        return (self.folder / name).exists() if self.folder else name in self._listing(name.rpartition("/")[0])
+
+    def _listing(self, folder: str) -> list[str]:
         if self.folder:
-            return (self.folder / name).exists()
-        return any(file.path == name for file in self._remote.list_artifacts(name.rpartition("/")[0] or None))
+            return [path.relative_to(self.folder).as_posix() for path in (self.folder / folder).glob("*")]
+        return [file.path for file in self._remote.list_artifacts(folder or None)]
 
     @store_call()
     def read(self, name: str) -> bytes:
@@ -128,10 +138,11 @@ class Run:
                     self.client.delete_tag(self.id, Tag.CAUSE)
             except DeniedError:
                 self.log(tags={Tag.CAUSE: ""})
-            self.remove("traceback.txt")
+            self.remove(TRACEBACK)
         with self._changing():
             self.client.update_run(self.id, status)
         self.refresh()
+        self.describe()
 
     @store_call()
     def end(self, status: str, cause: str = "") -> None:
@@ -140,8 +151,39 @@ class Run:
             with suppress(DeletedError), self._changing():
                 if cause:
                     self.log(tags={Tag.CAUSE: without_passwords(cause)[:2000]})
+                self.describe(status)
                 self.client.set_terminated(self.id, status)
             self.refresh()
+
+    def describe(self, ending: str | None = None) -> None:
+        """Bring tsr's lines in the description up to date, if the store allows it. `ending` is its next status."""
+        with suppress(TsrError), store_call():
+            pages = self._pages()
+            related = {run_id: self._related(run_id) for run_id in related_runs(self.refresh()).values()}
+            record = self.refresh() if related else self.record  # the user may just have saved a note
+            if record.status == DELETED:
+                return
+            status = PRUNED if ending == KILLED and Tag.PRUNED in record.tags else ending or record.status
+            if (text := description(replace(record, status=status), related, pages)) != record.tags.get(
+                DESCRIPTION, ""
+            ):
+                self.log(tags={DESCRIPTION: text})
+                self.record = replace(record, tags=record.tags | {DESCRIPTION: text})
+
+    def _related(self, run_id: str) -> RunRecord | None:
+        with suppress(DeniedError):
+            return self._fetch(run_id)
+        return None
+
+    def _pages(self) -> list[str]:
+        """One listing for a run that has none."""
+        names = []
+        with suppress(Exception):  # each kind of artifact store has errors of its own
+            names += (top := self._listing(""))
+            folders = self._listing(EVALUATIONS) if EVALUATIONS in top else []
+            for folder in [*folders, *{REPORT.partition("/")[0]}.intersection(top)]:
+                names += self._listing(folder)
+        return list(filter(PAGE.fullmatch, names))
 
     @contextmanager
     def truthful(self) -> Iterator[None]:
@@ -154,7 +196,7 @@ class Run:
         except BaseException as error:
             with suppress(TsrError):  # a full disk must not hide the first error
                 self.end(FAILED, one_line(error))
-                self.save("traceback.txt", without_passwords(traceback.format_exc()))
+                self.save(TRACEBACK, without_passwords(traceback.format_exc()))
             raise
 
     @contextmanager
