@@ -1,11 +1,21 @@
 """What a run keeps about the data that it trains on."""
 
+from collections.abc import Iterable
+
 from tsr.analysis.tables import to_csv
+from tsr.config.schema import RunConfig
 from tsr.data.signset import Splits
 from tsr.runs import image_list
 from tsr.tracking.artifacts import CLASS_COUNTS, IMAGES
+from tsr.tracking.dataset import dataset
 from tsr.tracking.record import Tag
 from tsr.tracking.run import Run
+
+
+def record_datasets(run: Run, configs: Iterable[RunConfig]) -> None:
+    """For the UI's Dataset column and filter."""
+    kinds = {(c.data.source["_target_"], c.data.root, c.data.fingerprint): None for c in configs if c.data.fingerprint}
+    run.log_datasets(dataset(*kind) for kind in kinds)
 
 
 def record_data(run: Run, splits: Splits) -> None:

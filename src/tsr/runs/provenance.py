@@ -23,6 +23,7 @@ from tsr.config.schema import RunConfig, Section
 from tsr.errors import InputError, listed, require_format
 from tsr.files import fingerprint_code
 from tsr.imports import hash_files, imported_modules, needed_files, read_sources
+from tsr.runs.data_record import record_datasets
 from tsr.scope import once_per_call
 from tsr.targets import Kind, locate
 from tsr.tracking.artifacts import ALLOWED_CODE, CODE, CONFIG, ENVIRONMENT
@@ -86,6 +87,7 @@ def record_setting(run: Run, config: RunConfig) -> None:
         hardware = describe_hardware(config.trainer.device)
         run.save(CONFIG, config.to_yaml())
         run.log_once(params=run.record.swept | config.params(), tags=_tags(hardware))
+        record_datasets(run, [config])
         run.describe()
         keep_user_code(run, config)
         now.model_copy(update={"hardware": hardware}).save(run)
@@ -101,8 +103,9 @@ def keep_user_code(run: Run, config: RunConfig) -> None:
             run.save(copy, source)
 
 
-def record_sweep(parent: Run, configs: Iterable[RunConfig]) -> None:
-    """What its trials are held to, however late they start."""
+def record_sweep(parent: Run, configs: Sequence[RunConfig]) -> None:
+    """Its data sets, and what its trials are held to, however late they start."""
+    record_datasets(parent, configs)
     environment(configs).save(parent)
 
 

@@ -8,15 +8,14 @@ import html
 import re
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
-from urllib.parse import quote
 
 from tsr.tracking.record import DELETED, FAILED, RunRecord, Tag
+from tsr.tracking.views import OF_SWEEP, run_place, view_place
 
 DESCRIPTION = "mlflow.note.content"
 TRACEBACK, REPORT, EVALUATIONS = "traceback.txt", "report/report.html", "evaluation"
 PAGE = re.compile(rf"{TRACEBACK}|{REPORT}|{EVALUATIONS}/[^/]+/index\.html")
 LINE = re.compile(r'<div data-tsr="(\d{1,4})-([0-9a-f]{8})">((?:(?!<div data-tsr=).)*?)</div>', re.DOTALL)
-WORKFLOW = "workflowType=machine_learning"  # or the UI opens its GenAI view, which lists no runs
 RUN_ID = re.compile("[0-9a-f]{32}")
 # MLflow cuts a description at this length, so tsr's lines are short, and give way to the notes.
 MAX_LENGTH, MAX_CAUSE, MAX_NAME, MAX_EVALUATIONS = 8000, 500, 100, 8
@@ -51,7 +50,7 @@ def description(record: RunRecord, related: Mapping[str, RunRecord | None], page
 
 def _lines(record: RunRecord, related: Mapping[str, RunRecord | None], pages: Sequence[str]) -> Iterator[str]:
     def page(name: str, text: str) -> str:
-        return _link(record.experiment_id, f"{record.id}/artifacts/{name}", text)
+        return _link(run_place(record.experiment_id, record.id, name), text)
 
     if record.cause and not record.is_open:
         where = f" ({page(TRACEBACK, TRACEBACK)})" if record.status == FAILED and TRACEBACK in pages else ""
@@ -64,16 +63,17 @@ def _lines(record: RunRecord, related: Mapping[str, RunRecord | None], pages: Se
         elif other.status == DELETED:
             yield f"{relation} {_text(other.name)} ({other.short_id}), which was deleted"
         else:
-            yield f"{relation} {_link(other.experiment_id, run_id, other.name)} ({other.short_id})"
+            yield f"{relation} {_link(run_place(other.experiment_id, run_id), other.name)} ({other.short_id})"
+    if record.is_sweep and not record.is_open:
+        yield _link(view_place(record.experiment_id, OF_SWEEP + record.id), "All its trials, the best first")
     if sweep := record.tags.get(Tag.PARENT):
-        yield f"A trial of {_link(record.experiment_id, sweep, f'sweep {sweep[:8]}')}"
+        yield f"A trial of {_link(run_place(record.experiment_id, sweep), f'sweep {sweep[:8]}')}"
     for name in sorted(name for name in pages if name.startswith(EVALUATIONS))[:MAX_EVALUATIONS]:
         yield f"Evaluation: {page(name, name.split('/')[1])}"
 
 
-def _link(experiment: str, path: str, text: str) -> str:
-    """Only a fragment, so it holds under any host, port and prefix."""
-    return f'<a href="#/experiments/{quote(experiment)}/runs/{quote(path)}?{WORKFLOW}">{_text(text)}</a>'
+def _link(place: str, text: str) -> str:
+    return f'<a href="{html.escape(place)}">{_text(text)}</a>'
 
 
 def _text(text: str, limit: int = MAX_NAME) -> str:

@@ -10,18 +10,22 @@ from functools import cached_property
 from pathlib import Path, PurePosixPath
 
 from mlflow import MlflowClient
-from mlflow.entities import Metric, Param, RunTag
+from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param, RunTag
 from mlflow.exceptions import MlflowException
 from mlflow.store.artifact.artifact_repo import ArtifactRepository
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
+from mlflow.utils.mlflow_tags import MLFLOW_DATASET_CONTEXT
 from mlflow.utils.validation import MAX_PARAM_VAL_LENGTH
 
 from tsr.errors import InputError, TsrError, one_line
 from tsr.files import write_file
+from tsr.folders import cache_folder
 from tsr.tracking.client import DeniedError, repeating, restore_hint, store_call, to_record, without_passwords
 from tsr.tracking.description import DESCRIPTION, EVALUATIONS, PAGE, REPORT, TRACEBACK, description, related_runs
+from tsr.tracking.heartbeat import Heartbeat
 from tsr.tracking.local import path_of
 from tsr.tracking.record import DELETED, FAILED, KILLED, PRUNED, RUNNING, RunRecord, Tag
+from tsr.tracking.views import sweep_view
 
 
 class DeletedError(TsrError):
@@ -32,6 +36,9 @@ class Run:
     def __init__(self, client: MlflowClient, record: RunRecord) -> None:
         self.client, self.record, self.id = client, record, record.id
         self.folder = path_of(record.artifact_uri) if record.artifact_uri.startswith(("file:", "/")) else None
+        self.heartbeat = Heartbeat(
+            self.folder.with_name("heartbeat") if self.folder else cache_folder() / "heartbeats" / self.id
+        )
 
     @store_call()
     def refresh(self) -> RunRecord:
@@ -87,6 +94,16 @@ class Run:
         self.log(metrics, params=params, tags=tags)
 
     @store_call()
+    def log_datasets(self, datasets: Iterable[Dataset]) -> None:
+        """MLflow ignores those that the run has already."""
+        inputs = [DatasetInput(dataset, [InputTag(MLFLOW_DATASET_CONTEXT, "training")]) for dataset in datasets]
+        with self._changing():
+            try:
+                self.client.log_inputs(self.id, inputs)
+            except MlflowException:  # of two runs that bring a new data set at once, one fails to create it
+                self.client.log_inputs(self.id, inputs)
+
+    @store_call()
     def curve(self, key: str) -> dict[int, float]:
         return dict(sorted((point.step, point.value) for point in self.client.get_metric_history(self.id, key)))
 
@@ -132,6 +149,7 @@ class Run:
     @store_call()
     def reopen(self, owner: str, status: str = RUNNING) -> None:
         self.log(tags={Tag.OWNER: owner})
+        self._heartbeat.beat()
         if self.refresh().cause:
             try:
                 with store_call(), self._changing():
@@ -145,28 +163,37 @@ class Run:
         self.describe()
 
     @store_call()
-    def end(self, status: str, cause: str = "") -> None:
-        """Close the run, unless it is closed already, or deleted."""
+    def end(self, status: str, cause: str = "", when: float | None = None) -> None:
+        """Close the run, unless it is closed already, or deleted. `when` is its end time, if that is not now."""
         if self.refresh().is_open:
             with suppress(DeletedError), self._changing():
                 if cause:
                     self.log(tags={Tag.CAUSE: without_passwords(cause)[:2000]})
                 self.describe(status)
-                self.client.set_terminated(self.id, status)
+                self.client.set_terminated(self.id, status, int(when * 1000) if when else None)
             self.refresh()
+        self._heartbeat.clear()
+
+    @store_call()
+    def last_alive(self) -> float:
+        """Without a heartbeat, as for a run of 0.1.0, this is when it last logged a metric or was closed."""
+        run = self.client.get_run(self.id)
+        times = [run.info.start_time, run.info.end_time or 0, *(m.timestamp for m in run.data.to_proto().metrics)]
+        return min(time.time(), max(self._heartbeat.last(), max(times) / 1000))
 
     def describe(self, ending: str | None = None) -> None:
         """Bring tsr's lines in the description up to date, if the store allows it. `ending` is its next status."""
         with suppress(TsrError), store_call():
+            if self.record.is_sweep and (ending or not self.record.is_open):
+                sweep_view(self.client, self.record).save(self.client)  # to which it links
             pages = self._pages()
             related = {run_id: self._related(run_id) for run_id in related_runs(self.refresh()).values()}
             record = self.refresh() if related else self.record  # the user may just have saved a note
             if record.status == DELETED:
                 return
             status = PRUNED if ending == KILLED and Tag.PRUNED in record.tags else ending or record.status
-            if (text := description(replace(record, status=status), related, pages)) != record.tags.get(
-                DESCRIPTION, ""
-            ):
+            text = description(replace(record, status=status), related, pages)
+            if text != record.tags.get(DESCRIPTION, ""):
                 self.log(tags={DESCRIPTION: text})
                 self.record = replace(record, tags=record.tags | {DESCRIPTION: text})
 
@@ -187,9 +214,10 @@ class Run:
 
     @contextmanager
     def truthful(self) -> Iterator[None]:
-        """Whatever exception leaves the block, the run's status says so."""
+        """Whatever exception leaves the block, the run's status says so. Its heartbeat dates a sudden death."""
         try:
-            yield
+            with self._heartbeat.beating():
+                yield
         except KeyboardInterrupt:
             self.end(KILLED, "interrupted")
             raise
@@ -198,6 +226,8 @@ class Run:
                 self.end(FAILED, one_line(error))
                 self.save(TRACEBACK, without_passwords(traceback.format_exc()))
             raise
+        if not self.record.is_open:
+            self._heartbeat.clear()  # it beat on after the run was closed
 
     @contextmanager
     def _changing(self) -> Iterator[None]:
@@ -211,6 +241,11 @@ class Run:
     @property
     def restore_hint(self) -> str:
         return restore_hint(self.client.tracking_uri, f"runs restore --run-id {self.id}")
+
+    @property
+    def _heartbeat(self) -> Heartbeat:
+        """Beside its artifacts if they are in a folder, where every user of the store finds it."""
+        return Heartbeat(self.folder.parent / "heartbeat" if self.folder else cache_folder() / "heartbeats" / self.id)
 
     @cached_property
     def _remote(self) -> ArtifactRepository:

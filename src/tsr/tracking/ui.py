@@ -1,7 +1,6 @@
-"""MLflow's UI, on loopback."""
+"""MLflow's UI: where to open it, and serving it on loopback."""
 
 import errno
-import json
 import os
 import socket
 import subprocess
@@ -10,46 +9,50 @@ import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from urllib.parse import urlencode
 
 import psutil
 
 from tsr.errors import InputError, TsrError
 from tsr.interrupts import on_interrupt
-from tsr.tracking.client import DeniedError, store_call, without_passwords
-from tsr.tracking.record import SWEEP, Tag, shared_monitor, shown_scores
+from tsr.tracking.client import without_passwords
+from tsr.tracking.record import SWEEP, RunRecord, Tag
+from tsr.tracking.run import Run
 from tsr.tracking.store import Store
+from tsr.tracking.views import OF_SWEEP, overviews, remove_view, run_place, saved_views, sweep_view
 
 HOST = "127.0.0.1"
 DEFAULT_PORTS = range(5000, 5020)
-VIEW = "tsr"
-SHOWN_PARAMS = ("model", "preprocessing", "optimizer", "seed")
+SWEEPS = f"tags.`{Tag.KIND}` = '{SWEEP}'"
 
 
-def runs_link(server: str, store: Store) -> str:
-    """The address of the runs table, which by itself would show no scores and no trials.
+def places(store: Store, target: RunRecord | None) -> dict[str, str]:
+    """What follows the server's address in each link, by what it shows. The first is the target, or the newest sweep.
 
-    So this saves a view, with the scores and the newest sweep's settings as columns, and the best runs first:
-    by the monitor of the newest run, or of its sweep.
+    Who may not save a view gets the one that was saved before, if there is one.
     """
-    sweeps = store.search(f"tags.`{Tag.KIND}` = '{SWEEP}'", limit=1)
-    trials = store.search(f"tags.`{Tag.PARENT}` = '{sweeps[0].id}'") if sweeps else []
-    newest = store.search("", limit=1)
-    monitor = shared_monitor(trials if newest and newest[0].id in {run.id for run in sweeps + trials} else newest)
-    params = [*(trials[0].swept if trials else ()), *SHOWN_PARAMS]
-    columns = [*(f"metrics.`{name}`" for name in shown_scores(monitor)), *(f"params.`{name}`" for name in params)]
-    view = {
-        "selectedColumns": ["attributes.`Duration`", *dict.fromkeys(columns)],
-        "orderByKey": f"metrics.`{monitor.name}`",
-        "orderByAsc": not monitor.higher_is_better,
-    }
-    experiment = newest[0].experiment_id if newest else store.experiment_id()
-    query = {"workflowType": "machine_learning"}
+    client, target = store.client, target or next(iter(store.search(SWEEPS, limit=1)), None)
+    newest = target or next(iter(store.search("", limit=1)), None)
+    experiment = newest.experiment_id if newest else store.experiment_id()
+    views = {view.name.lower(): view for view in overviews(client, experiment)}
+    if target and target.is_sweep:
+        views = {"its trials": sweep_view(client, target)} | views
     if store.writable:
-        with suppress(DeniedError), store_call():
-            store.client.set_experiment_tag(experiment, f"mlflow.sharedViewState.{VIEW}", json.dumps(view))
-            query["viewStateShareKey"] = VIEW
-    return f"{server.rstrip('/')}/#/experiments/{experiment}/runs?{urlencode(query)}"
+        for view in views.values():
+            view.save(client)
+        if target:
+            Run(client, target).describe()
+        _remove_views_of_deleted_sweeps(store, experiment)
+    saved = saved_views(client, experiment)
+    found = {what: view.place if view.key in saved else view.unsaved_place for what, view in views.items()}
+    if target and target.is_sweep:
+        return found | {"the sweep and its report": run_place(experiment, target.id)}
+    return ({"the run": run_place(experiment, target.id)} if target else {}) | found
+
+
+def _remove_views_of_deleted_sweeps(store: Store, experiment: str) -> None:
+    keys = {key for key in saved_views(store.client, experiment) if key.startswith(OF_SWEEP)}
+    for key in keys - {OF_SWEEP + sweep.id for sweep in store.search(SWEEPS)}:
+        remove_view(store.client, experiment, key)
 
 
 @contextmanager
