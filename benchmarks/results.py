@@ -26,10 +26,10 @@ from tsr.analysis.tables import to_markdown
 from tsr.data.images import fit, read_image
 from tsr.data.sources import gtsrb
 from tsr.figures.evaluation import size_verdict
-from tsr.figures.report import comparison_table, group_table
+from tsr.figures.report_tables import comparison_table, group_table
 from tsr.inference.classifier import Classifier
 from tsr.inference.predictions import Predictions
-from tsr.reports.report import collect
+from tsr.reports.collect import collect
 from tsr.tracking.artifacts import MODEL
 from tsr.tracking.record import FINISHED, SWEEP, RunRecord, Tag
 from tsr.tracking.store import open_store
@@ -57,7 +57,7 @@ class Results:
         for _ in range(2):
             for record in self.store.search(f"tags.`{Tag.KIND}` = '{SWEEP}' AND attributes.status = '{FINISHED}'"):
                 if {*shlex.split(record.tags[Tag.COMMAND])[2:], "-m"} == {*words, "-m"}:
-                    return collect(self.store, record)[1]
+                    return collect(self.store, [record]).groups
             environment = os.environ | {"TSR_DATA": str(root or self.pickles)}
             subprocess.run([sys.executable, "-m", "tsr", "train", *words], env=environment, check=True)
         raise RuntimeError(f"tsr train {arguments} left no finished sweep")

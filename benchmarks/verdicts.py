@@ -1,12 +1,12 @@
 """Simulate sweeps image by image, and count the verdicts of their reports, for docs/reports.md.
 
-python benchmarks/verdicts.py [--sweeps N] [accuracy | monitors]
+python benchmarks/verdicts.py [--sweeps N] [accuracy | monitors | seeds | others]
 """
 
 import argparse
 import itertools
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
@@ -17,9 +17,11 @@ from scipy.special import ndtri
 
 from tsr.analysis.effects import Comparison, effects
 from tsr.analysis.groups import group_trials
+from tsr.analysis.interactions import interactions
 from tsr.analysis.jackknife import standard_error
 from tsr.analysis.sampling import EFFECTIVE_IMAGES, effective_images
 from tsr.analysis.scores import macro_f1
+from tsr.analysis.seeds import MOST_MORE, Outlook, outlooks
 from tsr.analysis.tables import to_markdown
 from tsr.monitor import Monitor
 from tsr.tracking.record import FINISHED, RunRecord, Tag
@@ -54,6 +56,8 @@ class Design:
     noisy: tuple[int, float] = (0, 1)  # the first setting has this many values whose by_trial is so many times larger
     missing: float = 0  # the chance that a trial fails
     monitor: Monitor = ACCURACY
+    drawn: bool = False  # by a search, so that only the leading configs are compared
+    gain_where: int | None = None  # the gain holds only with this value of the second setting
 
     def sweep(self, random: np.random.Generator) -> list[RunRecord]:
         grid = list(itertools.product(*map(range, self.values)))
@@ -74,6 +78,7 @@ class Design:
             metrics["train_images"] = pool - self.images or 9 * pool
             status = FINISHED if random.random() >= self.missing else "FAILED"
             tags: dict[str, str] = {Tag.SWEPT: json.dumps(swept), Tag.VALIDATION: str(split)}
+            tags |= {Tag.DRAWN: "{}"} if self.drawn else {}
             tags |= {
                 Tag.MONITOR: self.monitor.name,
                 Tag.MONITOR_MODE: "max" if self.monitor.higher_is_better else "min",
@@ -96,6 +101,15 @@ class Design:
         reports = (self.comparisons(random) for _ in range(sweeps))
         return sum(wanted in [(key, c.better, c.worse, c.clear) for key, c in found] for found in reports) / sweeps
 
+    def interaction_rate(self, sweeps: int, seed: int = 0) -> float:
+        random = np.random.default_rng(seed)
+        reports = (group_trials(self.sweep(random), {}) for _ in range(sweeps))
+        return sum(bool(interactions(groups, effects(groups))) for groups in reports) / sweeps
+
+    def growing(self, sweeps: int, seed: int = 0) -> Iterator["Growing"]:
+        random, grown = np.random.default_rng(seed), replace(self, seeds=self.seeds + MOST_MORE)
+        return (Growing(grown.sweep(random), self.seeds) for _ in range(sweeps))
+
     def _scores(self, random: np.random.Generator, leads: np.ndarray) -> Scores:
         """From the lead of skill over difficulty, by settings, seed, split and image."""
         return {trial: {"val_acc": float(accuracy)} for trial, accuracy in np.ndenumerate((leads > 0).mean(-1))}
@@ -114,7 +128,28 @@ class Design:
         skills += self.by_seed * random.normal(size=(len(grid), self.seeds, 1))
         # Noise pulls the expected accuracy towards 50%. This undoes that, so that equal values stay equal.
         scale = (1 + by_trial**2 + self.by_split**2 + self.by_seed**2) ** 0.5
-        return skills + scale * ndtri(self.accuracy + self.gain * (first == 0))
+        gains = [settings[0] == 0 and self.gain_where in (None, settings[-1]) for settings in grid]
+        return skills + scale * ndtri(self.accuracy + self.gain * np.array(gains)[:, None, None])
+
+
+@dataclass(frozen=True)
+class Growing:
+    """A sweep over two values, which begins with a few of its seeds."""
+
+    trials: list[RunRecord]
+    seeds: int
+
+    def look(self, more: int = 0) -> Outlook | None:
+        """None if the verdict is clear."""
+        trials = [trial for trial in self.trials if trial.swept["seed"] < self.seeds + more]
+        return next(iter(outlooks(effects(group_trials(trials, {}))[0])), None)
+
+    def ends_clear(self) -> bool:
+        """If seeds are added for as long as the report advises it."""
+        added = 0
+        while (outlook := self.look(added)) and outlook.more and added + outlook.more <= MOST_MORE:
+            added += outlook.more
+        return outlook is None
 
 
 @dataclass(frozen=True)
@@ -259,6 +294,27 @@ CLASS_DESIGNS = {
     "4,410 images, 3 seeds": ClassDesign(sizes=LARGE, gain=0.04),
     "4,410 images, 3 seeds that always tie": ClassDesign(sizes=LARGE, gain=0.04, **TIES),
 }
+SEED_DESIGNS = {
+    "4,410 images, 2 seeds": Design(4410, 2, gain=0.02),
+    "4,410 images, 3 seeds": Design(4410, gain=0.02),
+    "4,410 images, 3 seeds, a small difference": Design(4410, gain=0.005),
+    "200 images, 3 seeds": Design(200, accuracy=0.8, gain=0.1),
+    "4,410 images, 2 unstable seeds": Design(4410, 2, by_trial=0.3, accuracy=0.8, gain=0.1),
+    "4,410 images, 3 unstable seeds": Design(4410, by_trial=0.3, accuracy=0.8, gain=0.1),
+    "4,410 images, 5 unstable seeds": Design(4410, 5, by_trial=0.3, accuracy=0.8, gain=0.1),
+    "200 images, 5 folds × 3 unstable seeds": Design(200, folds=5, by_seed=0.3, accuracy=0.8, gain=0.1),
+}
+OTHER_DESIGNS = {
+    "a search: 30 configs, 3 seeds": Design(4410, 3, (30,), gain=0.04, drawn=True),
+    "a search: 30 configs, 3 unstable seeds": Design(4410, 3, (30,), by_trial=0.3, drawn=True, **MEDIUM),
+    "a search: 6 configs, 2 seeds that always tie": Design(4410, 2, (6,), gain=0.04, drawn=True, **TIES),
+    "25 values, 3 seeds": Design(4410, 3, (25,), gain=0.04),
+    "25 values, 3 unstable seeds": Design(4410, 3, (25,), by_trial=0.3, **MEDIUM),
+    "an interaction: 2 × 2 values, 3 seeds": Design(4410, 3, (2, 2), gain=0.06, gain_where=0),
+    "an interaction: 2 × 2 values, 3 unstable seeds": Design(4410, 3, (2, 2), by_trial=0.3, gain_where=0, **MEDIUM),
+    "an interaction: 4 × 3 values, 5 seeds": Design(4410, 5, (4, 3), gain=0.08, gain_where=0),
+    "an interaction: 4 × 3 values, 3 unstable seeds": Design(4410, 3, (4, 3), by_trial=0.3, gain_where=0, **MEDIUM),
+}
 
 
 def real_difference(design: Design) -> str:
@@ -283,14 +339,49 @@ def monitors_row(design: Design, sweeps: int) -> dict[str, str]:
     )
 
 
+def seeds_row(design: Design, sweeps: int) -> dict[str, str]:
+    def share(outcomes: list[bool]) -> str:
+        return f"{100 * np.mean(outcomes):.0f} of {len(outcomes)}" if outcomes else ""
+
+    first = [(sweep, outlook) for sweep in design.growing(sweeps) if (outlook := sweep.look())]
+    advised = [(sweep, outlook.more) for sweep, outlook in first if outlook.more]
+    hopeless = [sweep for sweep, outlook in first if outlook.out_of_reach]
+    equal = list(replace(design, gain=0).growing(2 * sweeps))
+    return {
+        "real difference, %": real_difference(design),
+        "seeds advised, median": f"{np.median([more for _, more in advised]):g}" if advised else "",
+        "clear after them, %": share([not sweep.look(more) for sweep, more in advised]),
+        "clear in the end, %": share([sweep.ends_clear() for sweep, _ in advised]),
+        "told none would, but 30 did, %": share([not sweep.look(MOST_MORE) for sweep in hopeless]),
+        "false clear at first, %": f"{100 * np.mean([not sweep.look() for sweep in equal]):.1f}",
+        "false clear in the end, %": f"{100 * np.mean([sweep.ends_clear() for sweep in equal]):.1f}",
+    }
+
+
+def others_row(design: Design, sweeps: int) -> dict[str, str]:
+    if design.gain_where is None:
+        false, random = design.false_rate(sweeps), np.random.default_rng(0)
+        leads = (design.comparisons(random)[0][1] for _ in range(sweeps // 4))
+        found = float(np.mean([bool(lead.clear) and lead.better.removeprefix("setting0=") == "0" for lead in leads]))
+    else:
+        false, found = replace(design, gain=0).interaction_rate(sweeps), design.interaction_rate(sweeps // 4)
+    return {
+        "false clear, %": f"{100 * false:.1f}",
+        "real difference, %": real_difference(design),
+        "found, %": f"{100 * found:.0f}",
+    }
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("table", nargs="?", choices=("accuracy", "monitors"), default="accuracy")
+    parser.add_argument("table", nargs="?", choices=("accuracy", "monitors", "seeds", "others"), default="accuracy")
     parser.add_argument("--sweeps", type=int, help="for each false rate; the power takes a quarter")
     options = parser.parse_args()
     tables: dict[str, Any] = {
         "accuracy": (DESIGNS, accuracy_row, 4000),
         "monitors": (CLASS_DESIGNS, monitors_row, 1000),
+        "seeds": (SEED_DESIGNS, seeds_row, 500),
+        "others": (OTHER_DESIGNS, others_row, 1000),
     }
     designs, row, sweeps = tables[options.table]
     print(to_markdown([{"design": name} | row(design, options.sweeps or sweeps) for name, design in designs.items()]))

@@ -1,4 +1,4 @@
-"""explore, evaluate and report, in a real browser."""
+"""Reports, in a real browser."""
 
 import csv
 import itertools
@@ -12,16 +12,15 @@ import numpy as np
 import pytest
 from browsing import HOSTILE, open_offline
 from cli import TINY, Project
-from test_statistics import simulate, trial
+from test_statistics import simulate, study_of, trial
 
-from tsr.analysis.effects import effects
-from tsr.analysis.groups import group_trials
 from tsr.cli import report as report_command
 from tsr.cli import runs as runs_command
 from tsr.files import write_files
 from tsr.inference.predictions import Predictions
-from tsr.reports.report import collect, report_files
-from tsr.tracking.record import SWEEP, TRAINING, RunRecord, Tag
+from tsr.reports.collect import collect
+from tsr.reports.report import report_files
+from tsr.tracking.record import SWEEP, TRAINING, Tag
 from tsr.tracking.store import Store, open_store
 
 
@@ -49,12 +48,9 @@ def test_the_report_of_two_hundred_trials(tmp_path, browser):
         np.random.default_rng(0), grid, 5, mean=lambda settings: 0.85 + 0.05 * (settings["model"] == "good")
     )
     curves = {t.id: [t.metrics["val_acc"] * (1 - 0.5**epoch) for epoch in range(1, 11)] for t in trials}
-    sweep = RunRecord("f" * 32, "model × lr × seed", "FINISHED", 0, {}, {}, {})
-    groups = group_trials(trials, curves)
-    write_files(tmp_path, report_files(sweep, trials, groups, effects(groups)))
-    assert f"good scored highest. It is clearly better than {HOSTILE[0]}" in open_offline(
-        browser, tmp_path / "report.html"
-    )
+    write_files(tmp_path, report_files(study_of(trials, curves)))
+    text = open_offline(browser, tmp_path / "report.html")
+    assert f"good scored highest on average over the other settings. It is clearly better than {HOSTILE[0]}" in text
 
 
 def test_the_report_claims_no_order_across_validation_images(tmp_path, browser):
@@ -64,9 +60,7 @@ def test_the_report_claims_no_order_across_validation_images(tmp_path, browser):
         for seed in range(3)
     ]
     trials.append(trial({"data.root": "A", "seed": 3}, 0, 200, {Tag.VALIDATION: "A", Tag.CODE_CHANGED: "true"}))
-    sweep = RunRecord("f" * 32, "data.root × seed", "FINISHED", 0, {}, {}, {})
-    groups = group_trials(trials, {record.id: [0.5, 0.6] for record in trials})
-    write_files(tmp_path, report_files(sweep, trials, groups, effects(groups)))
+    write_files(tmp_path, report_files(study_of(trials, {record.id: [0.5, 0.6] for record in trials})))
     text = open_offline(browser, tmp_path / "report.html")
     assert "data.root: no verdict, since its values were validated on different images" in text
     assert not re.search("clearly|highest|The best|tsr reproduce", text)
@@ -91,10 +85,11 @@ def test_a_users_metric_leads_the_report_and_the_list_of_runs(tmp_path, monkeypa
     report_command.run(["latest", "--out", "out"])
     assert "Ranked by val_cost, the lowest first." in capsys.readouterr().out
     text = open_offline(browser, tmp_path / "out/report.html")
-    assert "a: cheap scored lowest in val_cost. It is clearly better than dear." in text and "-25.0000 (-26.0" in text
+    assert "a: cheap scored lowest in val_cost. It is clearly better than dear, by 20.0000 (" in text
+    assert "-25.0000 (-26.0" in text
     best, _ = csv.DictReader((tmp_path / "out/report.csv").read_text().splitlines())
     assert (best["a"], best["val_cost"], best["peak_epoch"], best["ranked_by"]) == ("cheap", "-25.0", "2.0", "val_cost")
-    assert collect(store, sweep.record)[1][0].mean("val_effective_images") == pytest.approx(4 / (1 + 1 / 99))
+    assert collect(store, [sweep.record]).groups[0].mean("val_effective_images") == pytest.approx(4 / (1 + 1 / 99))
     runs_command.run(["latest", "--json"])
     rows = json.loads(capsys.readouterr().out, parse_constant=pytest.fail)
     assert [(row["val_cost"], row["test_cost"]) for row in rows] == [(-25, None)] * 2 + [(-5, None)] * 2
@@ -105,5 +100,5 @@ def test_a_run_of_the_first_release_has_its_images_counted_from_its_files(swept,
     store = Store(str(swept.folder / "mlruns"))
     monkeypatch.setattr(store, "trials", lambda _: [replace(run.record, metrics={"val_acc": 1.0}) for run in runs])
     images = len(Predictions.from_bytes(runs[0].read("val/predictions.npz")))
-    for group in collect(store, parent.record)[1]:
+    for group in collect(store, [parent.record]).groups:
         assert group.estimate("val_acc").low == pytest.approx(0.025 ** (1 / images))

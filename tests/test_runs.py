@@ -189,7 +189,7 @@ def test_naming_runs(trained, empty):
     assert "no runs yet" in empty.refuses("reproduce", "latest")
     assert "no run 'abc123'" in trained.refuses("reproduce", "abc123")
     assert "no sweep" in trained.refuses("runs", "latest")
-    assert "not a sweep" in trained.refuses("report", trained.newest.id)
+    assert "not a sweep" in trained.refuses("runs", trained.newest.id)
     assert "neither" in trained.refuses("reproduce", "missing.yaml")
     (row,) = json.loads(trained.tsr("runs", "--json").out)
     assert (row["run_id"], row["val_acc"]) == (trained.newest.id, trained.newest.record.metrics["val_acc"])

@@ -15,12 +15,15 @@ from tsr.analysis.evaluation import Evaluation
 from tsr.analysis.groups import group_trials
 from tsr.analysis.jackknife import standard_error
 from tsr.analysis.scores import confusion_matrix, macro_f1, per_class
+from tsr.analysis.study import Study
 from tsr.analysis.tables import to_csv, to_markdown
 from tsr.cli.tables import print_sweep
-from tsr.figures.report import comparison_table, finding, group_table, notes, titled_rankings
+from tsr.figures.findings import finding
+from tsr.figures.remarks import remarks
+from tsr.figures.report_tables import comparison_table, group_table, titled_rankings
 from tsr.inference.predictions import Predictions
 from tsr.monitor import Monitor
-from tsr.tracking.record import RunRecord, Tag, ranked, shared_monitor
+from tsr.tracking.record import SWEEP, RunRecord, Tag, ranked, shared_monitor
 
 
 def simulate(random, grid, seeds, mean=lambda settings: 0.9, noise=lambda settings: 0.01):
@@ -53,6 +56,13 @@ def monitored(swept, monitor, score, error=0.01, accuracy=0.9):
     record = trial(swept, 1000 * accuracy, 1000, tags)
     scores = {"val_f1": 0.8, monitor.name: score, f"{monitor.name}_se": error}
     return replace(record, metrics=record.metrics | scores)
+
+
+def study_of(trials, curves=None):
+    """As one sweep."""
+    sweep = RunRecord("f" * 32, "a sweep", "FINISHED", 0, {}, {}, {Tag.KIND: SWEEP})
+    trials = [replace(record, tags=record.tags | {Tag.PARENT: sweep.id}) for record in trials]
+    return Study([sweep], trials, shared_monitor(trials), curves or {})
 
 
 def findings(trials):
@@ -131,7 +141,8 @@ def test_a_seed_that_changes_nothing_is_no_repeat():
 @pytest.mark.parametrize("key", ["data.seed", "balance.seed", "data.split_seed", "data.fold"])
 def test_any_seed_makes_repeats(key):
     trials = [trial({"a": a, key: n}, right + n, 200) for a, right in (("x", 190), ("y", 120)) for n in range(3)]
-    assert findings(trials) == {"a": "a: x scored highest. It is clearly better than y."}
+    assert list(findings(trials)) == ["a"]
+    assert findings(trials)["a"].startswith("a: x scored highest. It is clearly better than y, by 35.00 points (")
 
 
 @pytest.mark.parametrize("tagged", [True, False])
@@ -196,7 +207,7 @@ def test_trials_with_changed_code_are_named_and_left_out():
     trials = [upgraded, *plain[1:], trial({"a": "x", "seed": 3}, 190, 200), hybrid]
     assert [group.values("val_acc") for group in group_trials(trials, {})] == [[0.95] * 4, [0.6] * 3]
     assert [comparison.repeats for comparison in comparisons(trials)] == [3]
-    changed, newer = notes(trials)
+    _, changed, newer = remarks(study_of(trials))
     assert "a=y seed=3" in changed and "a=x seed=0" in newer and "a=y" not in newer
 
 
@@ -276,7 +287,7 @@ def test_the_monitor_ranks_and_judges_against_accuracy(monitor, good, bad, cell,
     (row,) = comparison_table(effect)
     assert row["higher" if monitor.higher_is_better else "lower"] == "good" and row["verdict"] == "clear"
     assert row[difference[0]].startswith(difference[1])
-    assert finding(effect).endswith("It is clearly better than accurate.")
+    assert f"It is clearly better than accurate, by {difference[1][1:5]}" in finding(effect)
     print_sweep(trials[0], trials)
     header, best, *_, verdict, _ = capsys.readouterr().out.splitlines()
     assert monitor.name in header.split() and "a=good" in best and f"Ranked by {monitor.name}" in verdict
@@ -296,7 +307,7 @@ def test_a_score_that_is_no_number_comes_last_and_is_named():
     trials = [monitored({"a": a}, ERROR, score) for a, score in scores.items()]
     assert [record.name for record in ranked(trials)] == ["a=z", "a=y", "a=x"]
     assert list(effects(group_trials(trials, {}))[0].means) == ["z", "y"]
-    assert "not finite: a=x" in notes(trials)[0]
+    assert "not finite: a=x" in remarks(study_of(trials))[1]
 
 
 def test_without_a_standard_error_there_is_no_verdict():

@@ -116,16 +116,17 @@ class Sweep(_Stored):
         first = leader(self.ranking)
         return Run(first, self.store, self._consent) if first and comparable(self.ranking) else None
 
-    def report(self, out: str | os.PathLike[str] | None = None) -> Path:
+    def report(self, out: str | os.PathLike[str] | None = None, metric: str | None = None) -> Path:
         """Write the report, as `tsr report` does, and return the path of its page.
 
         Args:
-            out: the folder for the page, its Markdown and its CSV files. By default `reports/` and the start of the id.
+            out: the folder for the page, and the files beside it. By default `reports/` and the start of the id.
+            metric: the validation metric that ranks, such as `val_f1`. By default the trials' `trainer.monitor`.
         """
         from tsr.reports.report import write_report
 
         with self._opened() as store:
-            return write_report(store, store.run(self.id), Path(out) if out else None).page
+            return write_report(store, [store.run(self.id)], Path(out) if out else None, metric).page
 
     def __repr__(self) -> str:
         return f"<tsr.Sweep {self.record.short_id} {self.name!r}: {self.status}, {len(self.ranking)} trials>"

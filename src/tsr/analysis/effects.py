@@ -1,4 +1,4 @@
-"""What each swept setting did to the monitor, and whether that is more than noise.
+"""What each setting did to the monitor, and whether that is more than noise.
 
 Two values are compared in trials that agree in everything else, and were validated on the same images. The interval of
 their difference allows for the seeds, the splits and the sampling of those images. docs/reports.md gives the method,
@@ -6,46 +6,42 @@ and benchmarks/verdicts.py measures its error rate.
 """
 
 import math
-from collections import defaultdict
-from collections.abc import Hashable, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations
-from statistics import fmean
-from typing import NamedTuple
 
-from tsr.analysis.groups import Group, Trial, mean_score
-from tsr.analysis.intervals import Estimate, student
-from tsr.analysis.noise import Repeat, Spread, combined, smallest, spreads
-from tsr.analysis.sampling import Sample, limits
+from tsr.analysis.groups import Group, Trial, mean_score, rankings
+from tsr.analysis.intervals import Estimate
+from tsr.analysis.pairs import Cell, Judge, Pair, matches, pair_of
+from tsr.analysis.settings import ABSENT
 from tsr.monitor import Monitor
+from tsr.tracking.record import Tag
 
 RISK = 0.04  # of any false verdict in a report. 5% is promised, and the intervals are approximate
+MOST_ALL_PAIRS = 20  # values. With more, the best is compared with each of the others
+CONTENDERS = 5
 
-
-class Cell(NamedTuple):
-    """What two trials must share to be compared."""
-
-    others: frozenset[tuple[str, str]]
-    repeat: Repeat
-    validation: int
-
-
-class Pair(NamedTuple):
-    """Two values, in the cells that both have."""
-
-    better: str
-    worse: str
-    samples: tuple[Sample, Sample]
-    repeats: int
-    spreads: dict[str, Spread]  # of the difference; empty with a single repeat
+Keys = tuple[str, ...]  # of one setting: several if they only ever change together, and none for whole configs
+Table = dict[str, dict[Cell, Trial]]  # by the value of one setting
 
 
 @dataclass(frozen=True)
 class Comparison:
-    better: str
-    worse: str
-    repeats: int
+    pair: Pair
     difference: Estimate  # the better value's score − the worse one's
+
+    @property
+    def better(self) -> str:
+        return self.pair.better
+
+    @property
+    def worse(self) -> str:
+        return self.pair.worse
+
+    @property
+    def repeats(self) -> int:
+        return self.pair.repeats
 
     @property
     def clear(self) -> bool | None:
@@ -56,114 +52,127 @@ class Comparison:
 
 @dataclass(frozen=True)
 class Effect:
-    setting: str
+    keys: Keys
     monitor: Monitor
     scores: dict[str, list[float]]  # by value, the best first if `same_images`
     means: dict[str, float]
     comparisons: list[Comparison]
     same_images: bool  # whether all values were validated on the same images
+    averaged: bool  # over several combinations of the other settings
+    judge: Judge
+
+    @property
+    def setting(self) -> str:
+        return " + ".join(self.keys) or "config"
 
     @property
     def best(self) -> str | None:
-        return next(iter(self.scores)) if self.same_images else None
+        return next(iter(self.scores)) if self.same_images and self.comparisons else None
+
+    @property
+    def deciding(self) -> list[Comparison]:
+        """Those of the best value, or all if there is none."""
+        return [c for c in self.comparisons if self.best in (None, c.better, c.worse)]
 
 
-Table = dict[str, dict[Cell, Trial]]  # by the value of one setting
+def value_in(group: Group, keys: Keys) -> str:
+    return " + ".join(group.settings.get(key, ABSENT) for key in keys) if keys else group.name
+
+
+def others_in(group: Group, keys: Keys) -> frozenset[tuple[str, str]]:
+    return frozenset(item for item in group.settings.items() if keys and item[0] not in keys)
 
 
 def effects(groups: Sequence[Group]) -> list[Effect]:
-    tables: dict[str, Table] = defaultdict(lambda: defaultdict(dict))
-    for group in groups:
-        for setting, value in group.settings.items():
-            others = frozenset(item for item in group.settings.items() if item[0] != setting)
-            for repeat, trial in group.validated.items():
-                tables[setting][value][Cell(others, repeat, trial.validation)] = trial
-    monitor = groups[0].monitor if groups else Monitor()
-    pairs = {setting: _pairs(table, monitor) for setting, table in tables.items() if len(table) > 1}
+    """One for each setting. Where these leave something open, as a search always does, one for the leading configs."""
+    scored = [group for group in groups if group.validated]
+    if not scored:
+        return []
+    monitor = scored[0].monitor
+    planned = [group for group in scored if not _is_drawn(group)]
+    tables = {keys: table for keys in _settings(planned) if len(table := table_of(planned, keys)) > 1}
+    pairs = {keys: _pairs(table, monitor) for keys, table in tables.items()}
+    if len(planned) < len(scored) or not _all_linked(planned, [keys for keys in pairs if pairs[keys]]):
+        leading = max(rankings(scored), key=len)[:CONTENDERS]
+        if len(leading) > 1:
+            tables[()] = table_of(leading, ())
+            pairs[()] = _pairs(tables[()], monitor)
     risk = RISK / max(sum(any(pair.spreads for pair in found) for found in pairs.values()), 1)
-    return [_effect(setting, tables[setting], found, monitor, risk) for setting, found in pairs.items()]
+    return [_effect(keys, tables[keys], found, monitor, risk) for keys, found in pairs.items()]
 
 
-def _effect(setting: str, table: Table, pairs: Sequence[Pair], monitor: Monitor, risk: float) -> Effect:
-    scores = {value: [t.record.metrics[monitor.name] for t in cells.values()] for value, cells in table.items()}
+def table_of(groups: Sequence[Group], keys: Keys) -> Table:
+    table: Table = defaultdict(dict)
+    for group in groups:
+        if not keys or keys[0] in group.settings:
+            cells, others = table[value_in(group, keys)], others_in(group, keys)
+            cells |= {Cell(others, repeat, trial.validation): trial for repeat, trial in group.validated.items()}
+    return table
+
+
+def _is_drawn(group: Group) -> bool:
+    """Whether only a search has asked for this config. It may have been reproduced with other seeds since."""
+    firsts = [trial for trial in group.trials if Tag.REPRODUCES not in trial.tags]
+    return bool(firsts) and all(Tag.DRAWN in trial.tags for trial in firsts)
+
+
+def _settings(groups: Sequence[Group]) -> list[Keys]:
+    together = defaultdict(list)
+    for key in dict.fromkeys(key for group in groups for key in group.settings):
+        numbers: dict[str | None, int] = {}
+        together[tuple(numbers.setdefault(group.settings.get(key), len(numbers)) for group in groups)].append(key)
+    return [tuple(keys) for keys in together.values()]
+
+
+def _all_linked(groups: Sequence[Group], settings: Sequence[Keys]) -> bool:
+    """Whether changes of one setting at a time lead from the best group to all that have its validation images."""
+    peers = max(rankings(groups), key=len)
+    marks = [{(keys, others_in(group, keys)) for keys in settings} for group in peers]
+    reached, waiting = set(marks[0]), marks[1:]
+    while near := [mark for mark in waiting if mark & reached]:
+        waiting = [mark for mark in waiting if not mark & reached]
+        reached.update(*near)
+    return not waiting
+
+
+def _effect(keys: Keys, table: Table, pairs: Sequence[Pair], monitor: Monitor, risk: float) -> Effect:
     same_images = len({frozenset(cell.validation for cell in cells) for cells in table.values()}) == 1
-    means = {value: mean_score(cells.values(), monitor.name) for value, cells in table.items()}
+    alike = _alike(table)
+    scores = {value: [t.record.metrics[monitor.name] for t in cells.values()] for value, cells in alike.items()}
+    means = _means(alike, monitor)
     if same_images:
-        scores = dict(sorted(scores.items(), key=lambda item: -monitor.merit(means[item[0]])))
-    place = {value: number for number, value in enumerate(scores)}
+        scores = {value: scores[value] for value in means}
+    place = {value: number for number, value in enumerate({**scores, **table})}
     pairs = sorted(pairs, key=lambda pair: sorted((place[pair.better], place[pair.worse])))
-    judge = _Judge([pair for pair in pairs if pair.spreads], risk)
-    comparisons = [Comparison(pair.better, pair.worse, pair.repeats, judge.difference(pair)) for pair in pairs]
-    return Effect(setting, monitor, scores, means, comparisons, same_images)
+    judge = Judge(pairs, risk, math.comb(len(table), 2) if len(table) > MOST_ALL_PAIRS else 0)
+    comparisons = [Comparison(pair, judge.difference(pair)) for pair in pairs]
+    averaged = len({cell.others for cells in alike.values() for cell in cells}) > 1
+    return Effect(keys, monitor, scores, means, comparisons, same_images, averaged, judge)
+
+
+def _alike(table: Table) -> Table:
+    """The trials with those combinations of the other settings that most values have. A value that was also tried in
+    better company would otherwise seem better itself."""
+    counts = Counter(others for cells in table.values() for others in {cell.others for cell in cells})
+    most = max(counts.values())
+    kept = {value: {c: t for c, t in cells.items() if counts[c.others] == most} for value, cells in table.items()}
+    return {value: cells for value, cells in kept.items() if cells}
+
+
+def _means(table: Table, monitor: Monitor) -> dict[str, float]:
+    """The best first. Each combination of the other settings weighs the same, however many seeds it has."""
+    means = {}
+    for value, cells in table.items():
+        by_others = defaultdict(list)
+        for cell, trial in cells.items():
+            by_others[cell.others].append(trial)
+        means[value] = math.fsum(mean_score(trials, monitor.name) for trials in by_others.values()) / len(by_others)
+    return dict(sorted(means.items(), key=lambda item: -round(monitor.merit(item[1]), 14)))
 
 
 def _pairs(table: Table, monitor: Monitor) -> list[Pair]:
-    shared = (
-        (a, b, {cell: (table[a][cell], table[b][cell]) for cell in table[a] if cell in table[b]})
-        for a, b in combinations(table, 2)
-    )
-    return [_pair(a, b, trials, monitor) for a, b, trials in shared if trials]
-
-
-def _pair(first: str, second: str, trials: Mapping[Cell, tuple[Trial, Trial]], monitor: Monitor) -> Pair:
-    distinct: dict[Hashable, Cell] = {}
-    for cell, (a, b) in trials.items():
-        distinct.setdefault((cell.others, a.outcome, b.outcome), cell)
-    by_repeat = defaultdict(list)
-    for cell in distinct.values():
-        by_repeat[cell.repeat].append(trials[cell])
-    scores = {
-        repeat: [fmean(trial.record.metrics[monitor.name] for trial in side) for side in zip(*found, strict=True)]
-        for repeat, found in by_repeat.items()
-    }
-    sizes = smallest(trial.sizes for both in trials.values() for trial in both)
-    images = sizes.distinct(len({repeat.split for repeat in scores}))
-    better, worse = (
-        Sample(monitor.name, fmean(means), [trial.record for trial in side], sizes.scored, images)
-        for means, side in zip(zip(*scores.values(), strict=True), zip(*trials.values(), strict=True), strict=True)
-    )
-    if monitor.merit(better.mean) < monitor.merit(worse.mean):
-        first, second, better, worse = second, first, worse, better
-    differences = {repeat: a - b for repeat, (a, b) in scores.items()}
-    return Pair(first, second, (better, worse), len(scores), spreads(differences, sizes))
-
-
-class _Judge:
-    """Intervals for the repeated pairs of one setting, which all hold but for `risk`."""
-
-    def __init__(self, pairs: Sequence[Pair], risk: float) -> None:
-        self.risk, self.pairs = risk, len(pairs)
-        self.values = len({value for pair in pairs for value in (pair.better, pair.worse)})
-        by_source = defaultdict(list)
-        for pair in pairs:
-            for source, spread in pair.spreads.items():
-                by_source[source].append(spread)
-        self.pooled = {source: self._pooled_margin(found) for source, found in by_source.items()}
-
-    def difference(self, pair: Pair) -> Estimate:
-        size = pair.samples[0].mean - pair.samples[1].mean
-        if not pair.spreads:
-            return Estimate(size)
-        better, worse = (sample.margins(self.risk / self.pairs) for sample in pair.samples)
-        if better is None or worse is None:
-            return Estimate(size)
-        margins = {
-            source: max(self.pooled[source] / spread.levels**0.5, self._own_margin(spread))
-            for source, spread in pair.spreads.items()
-        }
-        # Newcombe's interval. It takes the two values' mistakes as unrelated, which is the worst that is likely.
-        below, above = (combined(margins, math.hypot(*both)) for both in zip(better, reversed(worse), strict=True))
-        lowest, highest = limits(pair.samples[0].metric)
-        return Estimate(size, max(size - below, lowest - highest), min(size + above, highest - lowest))
-
-    def _pooled_margin(self, found: Sequence[Spread]) -> float:
-        """For a single repeat, if all values are equally noisy: Bonferroni's, over all pairs."""
-        freedom = [spread.levels - 1 for spread in found]
-        variance = fmean([spread.variance * spread.levels for spread in found], freedom)
-        return student(max(min(freedom), 2 * sum(freedom) // self.values), self.risk / self.pairs) * variance**0.5
-
-    def _own_margin(self, spread: Spread) -> float:
-        """For a pair that is noisier than the pool. Few pairs can be, so the risk is divided among fewer than all,
-        which matters with few repeats. The divisor comes from simulation."""
-        divisor = min(self.pairs, self.values / 2 * max(1, spread.levels / 3))
-        return student(spread.levels - 1, self.risk / divisor) * spread.variance**0.5
+    chosen = list(combinations(table, 2)) if len(table) <= MOST_ALL_PAIRS else None
+    if chosen is None:
+        best = next(iter(_means(_alike(table), monitor)))
+        chosen = [(best, value) for value in table if value != best]
+    return [pair_of(a, b, trials, monitor) for a, b in chosen if (trials := matches(table[a], table[b]))]

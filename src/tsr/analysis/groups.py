@@ -1,21 +1,23 @@
-"""A sweep's trials, grouped so that those in a group differ only by chance: in a seed or the fold."""
+"""Runs, grouped so that those in a group differ only by chance: in a seed or the fold."""
 
-import re
+import math
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from statistics import fmean
+from dataclasses import dataclass, field
+from functools import cached_property
+from statistics import fmean, median
 
 import numpy as np
 
 from tsr.analysis.intervals import RISK, Estimate, student
 from tsr.analysis.noise import Repeat, Sizes, combined, smallest, spreads
 from tsr.analysis.sampling import Sample, limits
+from tsr.analysis.settings import CHANCE_KEY, differing
 from tsr.analysis.validation import image_count, validation_sets
 from tsr.monitor import Monitor
-from tsr.tracking.record import FINISHED, RunRecord, Tag, setting_text, shared_monitor
+from tsr.tracking.record import FINISHED, RunRecord, Tag, shared_monitor
 
-CHANCE_KEY = re.compile(r"(.*[._])?seed|data\.fold")
+Curves = Mapping[str, list[float]]  # the monitor by epoch, for each run's id
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,7 @@ class Group:
     repeats: dict[Repeat, Trial]
     curves: list[list[float]]  # the monitor by epoch, for each trial
     monitor: Monitor
+    copies: list[tuple[RunRecord, RunRecord]] = field(default_factory=list)  # each with the trial that it repeats
 
     @property
     def name(self) -> str:
@@ -45,11 +48,11 @@ class Group:
     def trials(self) -> list[RunRecord]:
         return [trial.record for trial in self.repeats.values()]
 
-    @property
+    @cached_property
     def validated(self) -> dict[Repeat, Trial]:
         return self._scored(self.monitor.name)
 
-    @property
+    @cached_property
     def validation(self) -> frozenset[int]:
         return frozenset(trial.validation for trial in self.validated.values())
 
@@ -89,14 +92,14 @@ class Group:
     def gap(self) -> float | None:
         """Training accuracy less validation accuracy."""
         train, val = self.values("train_acc"), self.values("val_acc")
-        return float(np.mean(train) - np.mean(val)) if train and val else None
+        return fmean(train) - fmean(val) if train and val else None
 
     @property
     def peak_epoch(self) -> float | None:
-        merits = [np.nan_to_num(list(map(self.monitor.merit, curve)), nan=-np.inf) for curve in self.curves]
-        return float(np.median([np.argmax(merit) + 1 for merit in merits])) if merits else None
+        merits = [[-math.inf if math.isnan(v) else self.monitor.merit(v) for v in curve] for curve in self.curves]
+        return float(median(merit.index(max(merit)) + 1 for merit in merits)) if merits else None
 
-    @property
+    @cached_property
     def mean_curve(self) -> np.ndarray:
         """Over the epochs that all its trials ran."""
         length = min(map(len, self.curves), default=0)
@@ -117,26 +120,29 @@ def mean_score(trials: Iterable[Trial], metric: str) -> float:
     return fmean(map(fmean, by_set.values()))
 
 
+def usable(trials: Iterable[RunRecord]) -> list[RunRecord]:
+    """Those that finished, without a change of code on the way."""
+    return [record for record in trials if record.status == FINISHED and Tag.CODE_CHANGED not in record.tags]
+
+
 def group_trials(
-    trials: Sequence[RunRecord], curves: Mapping[str, list[float]], monitor: Monitor | None = None
+    trials: Sequence[RunRecord],
+    curves: Curves,
+    monitor: Monitor | None = None,
+    settings: Mapping[str, Mapping[str, str]] | None = None,
 ) -> list[Group]:
-    """The groups of the finished trials, ranking by ranking. Those whose code was changed are left out."""
-    monitor = monitor or shared_monitor(trials)
-    usable = [record for record in trials if record.status == FINISHED and Tag.CODE_CHANGED not in record.tags]
+    """The groups of the usable trials, ranking by ranking. `settings` are those that differ, by a run's id."""
+    monitor, records = monitor or shared_monitor(trials), usable(trials)
+    settings = settings or differing(records).by_run
     members: dict[tuple[tuple[str, str], ...], list[tuple[dict[str, str], Trial]]] = defaultdict(list)
-    for trial in _with_images(usable):
-        swept = {key: setting_text(value) for key, value in trial.record.swept.items()}
-        chance = {key: swept.pop(key) for key in sorted(swept) if CHANCE_KEY.fullmatch(key)}
-        members[tuple(swept.items())].append((chance, trial))
+    for trial in _with_images(records, settings):
+        own = dict(settings[trial.record.id])
+        chance = {key: own.pop(key) for key in sorted(own) if CHANCE_KEY.fullmatch(key)}
+        members[tuple(own.items())].append((chance, trial))
     resplit = any(len({trial.validation for _, trial in found}) > 1 for found in members.values())
     groups = [
-        Group(
-            dict(settings),
-            {_repeat(chance, resplit): trial for chance, trial in found},
-            [curves[trial.record.id] for _, trial in found if curves.get(trial.record.id)],
-            monitor,
-        )
-        for settings, found in members.items()
+        _group(dict(own), [(_repeat(chance, resplit), trial) for chance, trial in found], curves, monitor)
+        for own, found in members.items()
     ]
     return [group for ranking in rankings(groups) for group in ranking]
 
@@ -147,13 +153,30 @@ def rankings(groups: Sequence[Group]) -> list[list[Group]]:
     for group in groups:
         alike[group.validation].append(group)
     return [
-        sorted(alike[images], key=lambda group: -group.monitor.merit(group.mean(group.monitor.name) or 0))
-        for images in sorted(alike, key=lambda images: (-len(images), sorted(images)))
+        sorted(alike[images], key=_rank) for images in sorted(alike, key=lambda images: (-len(images), sorted(images)))
     ]
 
 
-def _with_images(records: Sequence[RunRecord]) -> list[Trial]:
-    numbers, alike = validation_sets(records), defaultdict(list)
+def _rank(group: Group) -> tuple[float, float]:
+    """Ties are broken as `ranked` does: by the loss, or in a search with several seeds by the order of the draws."""
+    draw = group.trials[0].tags.get(Tag.DRAW) if len(group.repeats) > 1 else None
+    merit = round(group.monitor.merit(group.mean(group.monitor.name) or 0), 14)
+    return -merit, int(draw) if draw else group.mean("val_loss") or 0
+
+
+def _group(settings: dict[str, str], trials: Sequence[tuple[Repeat, Trial]], curves: Curves, monitor: Monitor) -> Group:
+    """A config that was trained twice with one seed counts once: the first time that it has a score."""
+    repeats: dict[Repeat, Trial] = {}
+    copies = []
+    for repeat, trial in sorted(trials, key=lambda t: (t[1].record.score(monitor.name) is None, t[1].record.started)):
+        if (first := repeats.setdefault(repeat, trial)) is not trial:
+            copies.append((trial.record, first.record))
+    drawn = [curves[trial.record.id] for trial in repeats.values() if curves.get(trial.record.id)]
+    return Group(settings, repeats, drawn, monitor, copies)
+
+
+def _with_images(records: Sequence[RunRecord], settings: Mapping[str, Mapping[str, str]]) -> list[Trial]:
+    numbers, alike = validation_sets(records, settings), defaultdict(list)
     for record in records:
         alike[numbers[record.id]].append(record)
     counts = {number: image_count(found, "val") for number, found in alike.items()}

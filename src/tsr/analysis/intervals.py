@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import lru_cache
 
-from scipy import special, stats
+from scipy import special  # scipy.stats takes three times as long to import
 
 CONFIDENCE = 0.95
 RISK = 1 - CONFIDENCE
@@ -14,6 +14,11 @@ class Estimate:
     value: float
     low: float | None = None
     high: float | None = None
+
+    def times(self, factor: float) -> "Estimate":
+        if self.low is None or self.high is None:
+            return Estimate(factor * self.value)
+        return Estimate(factor * self.value, *sorted((factor * self.low, factor * self.high)))
 
     def percent(self, sign: str = "") -> str:
         interval = (
@@ -26,8 +31,10 @@ class Estimate:
 
 def proportion(hits: int, total: int) -> Estimate:
     """Wilson's interval."""
-    low, high = stats.binomtest(hits, total).proportion_ci(CONFIDENCE, "wilson")
-    return Estimate(hits / total, float(low), float(high))
+    z = float(special.ndtri(1 - RISK / 2))
+    centre, margin = hits + z**2 / 2, z * (hits * (total - hits) / total + z**2 / 4) ** 0.5
+    low, high = ((centre + sign * margin) / (total + z**2) for sign in (-1, 1))
+    return Estimate(hits / total, low if hits else 0.0, high if hits < total else 1.0)
 
 
 def sampling_margins(accuracy: float, images: float, risk: float) -> tuple[float, float]:
@@ -41,4 +48,4 @@ def sampling_margins(accuracy: float, images: float, risk: float) -> tuple[float
 @lru_cache(maxsize=1024)
 def student(freedom: int, risk: float) -> float:
     """Half the width of Student's interval, in standard errors."""
-    return float(stats.t.isf(risk / 2, freedom))
+    return -float(special.stdtrit(freedom, risk / 2))

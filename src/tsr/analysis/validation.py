@@ -1,20 +1,23 @@
-"""Which trials of a sweep were validated on the same images, and on how many."""
+"""Which runs were validated on the same images, and on how many."""
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from fractions import Fraction
 
+from tsr.analysis.settings import DATA_VERSION
 from tsr.tracking.record import RunRecord, Tag
 
 SAME_IMAGES = ("data.size", "data.crop", "data.batch_size", "data.fingerprint")
 MOST_IMAGES = 10**7
 
 
-def validation_sets(trials: Sequence[RunRecord]) -> dict[str, int]:
+def validation_sets(trials: Sequence[RunRecord], settings: Mapping[str, Mapping[str, str]]) -> dict[str, int]:
     """A number for each trial's id. Trials with the same number were validated on the same images."""
-    tagged = all(Tag.VALIDATION in trial.tags for trial in trials)
-    marks = [trial.tags[Tag.VALIDATION] for trial in trials] if tagged else _marks_by_settings(trials)
+    by_data = {t.tags[Tag.DATA]: t.tags[Tag.VALIDATION] for t in trials if {Tag.DATA, Tag.VALIDATION} <= t.tags.keys()}
+    marks = [trial.tags.get(Tag.VALIDATION) or by_data.get(trial.tags.get(Tag.DATA, ""), "") for trial in trials]
+    if not all(mark or "val_acc" not in trial.metrics for mark, trial in zip(marks, trials, strict=True)):
+        marks = _marks_by_settings(trials, [settings[trial.id].get(DATA_VERSION) for trial in trials])
     numbers = {mark: number for number, mark in enumerate(dict.fromkeys(marks))}
     return {trial.id: numbers[mark] for trial, mark in zip(trials, marks, strict=True)}
 
@@ -31,7 +34,7 @@ def image_count(trials: Sequence[RunRecord], split: str) -> float:
     return count
 
 
-def _marks_by_settings(trials: Sequence[RunRecord]) -> list[str]:
+def _marks_by_settings(trials: Sequence[RunRecord], versions: Sequence[str | None]) -> list[str]:
     """Runs of 0.1.0 have no tag. Their images are the same if their data's settings are, or its fingerprint."""
     settings = [{key: str(value) for key, value in trial.swept.items()} | trial.params for trial in trials]
     values = defaultdict(set)
@@ -42,6 +45,6 @@ def _marks_by_settings(trials: Sequence[RunRecord]) -> list[str]:
     varied = [key for key in values if len(values[key]) > 1]
     by_fingerprint: dict[str, str] = {}
     return [
-        by_fingerprint.setdefault(trial.tags.get(Tag.DATA, trial.id), str([setting.get(key) for key in varied]))
-        for trial, setting in zip(trials, settings, strict=True)
+        by_fingerprint.setdefault(trial.tags.get(Tag.DATA, trial.id), str([version, *map(setting.get, varied)]))
+        for trial, setting, version in zip(trials, settings, versions, strict=True)
     ]

@@ -40,6 +40,16 @@ class Scale(NamedTuple):
             return f"{SHORT[self.metric.partition('_')[2]]} difference, points".strip()
         return f"{self.metric} difference"
 
+    def amount(self, difference: Estimate) -> str:
+        """A difference, in a sentence."""
+        value, _, interval = self.text(difference).partition(" ")
+        return " ".join(filter(None, [value, "points" * is_share(self.metric), interval]))
+
+    def level(self, score: Estimate) -> str:
+        """A score, in a sentence."""
+        value, _, interval = self.text(score).partition(" ")
+        return f"{value}{'%' * is_share(self.metric)} {interval}".strip()
+
     def text(self, estimate: Estimate, sign: str = "") -> str:
         if is_share(self.metric):
             return estimate.percent(sign)

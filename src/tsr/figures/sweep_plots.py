@@ -1,10 +1,12 @@
-"""The pictures of a sweep's report."""
+"""The pictures of a report's groups and effects."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
+from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
-from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, StrMethodFormatter
+from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator, StrMethodFormatter
 
 from tsr.analysis.effects import Effect
 from tsr.analysis.groups import Group
@@ -19,16 +21,15 @@ COLOURS = ("C0", "C1", "C2", "C3", "C4", "C5", "C9")
 def ranking(groups: Sequence[Group]) -> Figure:
     shown, scale = groups[:MAX_RANKED], Scale(groups[0].monitor.name)
     figure, axes = canvas(0.9 + 0.27 * len(shown))
-    for place, group in enumerate(shown):
-        values, estimate = scale.factor * np.array(group.values(scale.metric)), group.estimate(scale.metric)
-        assert estimate is not None
-        if estimate.low is not None and estimate.high is not None:
-            axes.plot([scale.factor * estimate.low, scale.factor * estimate.high], [place] * 2, color=BLUE)
-        axes.plot(values, [place] * len(values), "|", color="black", alpha=0.6)
-        axes.plot(scale.factor * estimate.value, place, "o", color=BLUE)
+    estimates = [estimate.times(scale.factor) for group in shown if (estimate := group.estimate(scale.metric))]
+    if intervals := [(place, e.low, e.high) for place, e in enumerate(estimates) if e.low is not None]:
+        axes.hlines(*zip(*intervals, strict=True), color=BLUE)
+    axes.plot(*_spread_out([group.values(scale.metric) for group in shown], scale), "|", color="black", alpha=0.6)
+    axes.plot([estimate.value for estimate in estimates], range(len(shown)), "o", color=BLUE)
     axes.set_yticks(range(len(shown)), [shorten(group.name, 70) for group in shown])
     scope = f", for the first {len(shown)} of {len(groups)}" if len(groups) > len(shown) else ""
-    axes.set(ylim=(len(shown) - 0.5, -0.5), xlabel=f"{scale.axis}: mean, 95% interval and single trials{scope}")
+    marks = ": mean, 95% interval and single trials" * bool(intervals)
+    axes.set(ylim=(len(shown) - 0.5, -0.5), xlabel=f"{scale.axis}{marks}{scope}")
     axes.grid(axis="x", alpha=0.3)
     return figure
 
@@ -39,22 +40,16 @@ def effect_plot(effect: Effect) -> Figure:
     numbers = _numbers(list(effect.scores)) if len(effect.scores) > MAX_CATEGORIES else None
     if numbers:
         figure, axes = canvas(2.8)
-        for number, scores in zip(numbers, effect.scores.values(), strict=True):
-            axes.plot([number] * len(scores), scale.factor * np.array(scores), "o", color=BLUE, alpha=0.6)
+        scores, places = _spread_out(list(effect.scores.values()), scale)
+        axes.plot([numbers[place] for place in places], scores, "o", color=BLUE, alpha=0.6)
         if min(numbers) > 0 and np.median(numbers) < max(numbers) / 4:
-            axes.set_xscale("log")
-            axes.xaxis.set(
-                major_locator=LogLocator(subs=(1, 3)),
-                major_formatter=StrMethodFormatter("{x:g}"),
-                minor_formatter=NullFormatter(),
-            )
+            use_log_scale(axes, min(numbers), max(numbers))
         axes.set(xlabel=effect.setting, ylabel=scale.axis)
         return figure
     shown = list(effect.scores.items())[:MAX_RANKED]
     figure, axes = canvas(0.8 + 0.27 * len(shown))
-    for place, (value, scores) in enumerate(shown):
-        axes.plot(scale.factor * np.array(scores), [place] * len(scores), "|", color="black", alpha=0.5)
-        axes.plot(scale.factor * effect.means[value], place, "o", color=BLUE)
+    axes.plot(*_spread_out([scores for _, scores in shown], scale), "|", color="black", alpha=0.5)
+    axes.plot([scale.factor * effect.means[value] for value, _ in shown], range(len(shown)), "o", color=BLUE)
     axes.set_yticks(range(len(shown)), [shorten(f"{effect.setting}={value}", 60) for value, _ in shown])
     axes.set(ylim=(len(shown) - 0.5, -0.5), xlabel=f"{scale.axis}: mean and single trials")
     return figure
@@ -64,19 +59,40 @@ def curves_and_time(groups: Sequence[Group]) -> Figure:
     """The first groups in colour, and the others in gray."""
     scale = Scale(groups[0].monitor.name)
     figure, (curves, times) = canvas(3.8 + 0.1 * min(len(groups), MAX_NAMED), 1, 2)
-    for place, group in enumerate(groups):
-        named = place < MAX_NAMED
-        style = {"color": COLOURS[place] if named else GRAY, "alpha": 1 if named else 0.5, "zorder": 3 if named else 2}
-        curve, label = scale.factor * group.mean_curve, shorten(group.name, 75) if named else None
-        curves.plot(np.arange(len(curve)) + 1, curve, marker="." if len(curve) < 20 else "", label=label, **style)
-        seconds = [trial.record.metrics.get("seconds", np.nan) for trial in group.validated.values()]
-        times.scatter(seconds, scale.factor * np.array(group.values(scale.metric)), 16, **style)
+    lines = [np.column_stack([np.arange(len(g.mean_curve)) + 1, scale.factor * g.mean_curve]) for g in groups]
+    curves.add_collection(LineCollection(lines[MAX_NAMED:], color=GRAY, alpha=0.5, linewidth=1))
+    times.plot(*_against_time(groups[MAX_NAMED:], scale), "o", markersize=4, color=GRAY, alpha=0.5)
+    for group, line, colour in zip(groups, lines, COLOURS, strict=False):
+        curves.plot(
+            *line.T, marker="." if len(line) < 20 else "", label=shorten(group.name, 75), color=colour, zorder=3
+        )
+        times.plot(*_against_time([group], scale), "o", markersize=4, color=colour)
     curves.set_ylim(_curve_range(groups, *curves.get_ylim()))
     curves.set(title="Mean learning curves", xlabel="epoch", ylabel=scale.axis)
     curves.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     times.set(title=f"{scale.title} against time", xlabel="seconds of training", xlim=(0, None))
     figure.legend(loc="outside lower center", ncols=2, fontsize=8)
     return figure
+
+
+def use_log_scale(axes: Any, low: float, high: float) -> None:
+    """For the x axis, with plain numbers at its ticks."""
+    axes.set_xscale("log")
+    steps = (1,) if high > 300 * low else (1, 3) if high > 10 * low else (1, 2, 3, 5, 7)
+    axes.xaxis.set(major_locator=LogLocator(subs=steps), major_formatter=StrMethodFormatter("{x:g}"))
+    axes.xaxis.set_minor_locator(NullLocator())
+
+
+def _spread_out(rows: Sequence[Sequence[float]], scale: Scale) -> tuple[list[float], list[int]]:
+    """All scores, and the number of each one's row."""
+    return [scale.factor * score for row in rows for score in row], [n for n, row in enumerate(rows) for _ in row]
+
+
+def _against_time(groups: Sequence[Group], scale: Scale) -> tuple[list[float], list[float]]:
+    metrics = [trial.record.metrics for group in groups for trial in group.validated.values()]
+    return [found.get("seconds", np.nan) for found in metrics], [
+        scale.factor * found[scale.metric] for found in metrics
+    ]
 
 
 def _curve_range(groups: Sequence[Group], bottom: float, top: float) -> tuple[float, float]:

@@ -1,0 +1,173 @@
+"""What to run next: the seeds that would settle a verdict, more of a search, and the best trial again."""
+
+import re
+import shlex
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+from tsr.analysis.effects import Effect
+from tsr.analysis.intervals import Estimate
+from tsr.analysis.search import ENOUGH_CONFIGS, Search
+from tsr.analysis.seeds import FEWEST, MOST_MORE, Outlook, seed_of, seeds_to_add
+from tsr.analysis.study import Study
+from tsr.figures.remarks import counted
+from tsr.figures.scales import Scale
+from tsr.tracking.record import FINISHED, RunRecord, Tag, ranked
+from tsr.trust import ALWAYS, within
+
+MOST_NAMED = 3
+TYPED_TARGETS = re.compile(r"""_target_\s*[=:]\s*['"]?([\w.,]+)""")
+
+
+class Advice(NamedTuple):
+    sentences: list[str]
+    commands: list[str]
+
+
+def advice(study: Study) -> list[Advice]:
+    found = [_on_seeds(study), *map(_on_search, study.searches)]
+    return [each for each in found if each.sentences]
+
+
+def training_again(study: Study) -> Advice | None:
+    if (best := study.best) is None:
+        return None
+    trial = ranked(best.trials, best.monitor)[0]
+    which = "one of the best group's trials" if len(best.validation) > 1 else "the best group's best trial"
+    commands = [_command("reproduce", trial, trial.id), trial.tags.get(Tag.COMMAND, "")]
+    if not commands[1].startswith("tsr train") or "\n" in commands[1] or Tag.NAME in trial.tags:
+        del commands[1]  # it would not start anew, or its name is taken
+    lead = "Either of these trains" if len(commands) > 1 else "This trains"
+    return Advice([f"{lead} {which if len(best.repeats) > 1 else 'the best run'}, {trial.name}, again:"], commands)
+
+
+def consent_flags(record: RunRecord) -> list[str]:
+    """The arguments that give another command the trust that the record's own command had."""
+    command = record.tags.get(Tag.COMMAND, "")
+    try:
+        words = shlex.split(command)
+    except ValueError:  # MLflow has cut it short
+        words = command.split()
+    words = [part for word in words for part in (word.split("=", 1) if word.startswith("-") else [word])]
+    flags = {"--config-dir": "--config-dir", "-cd": "--config-dir", "--trust": "--trust"}
+    pairs = [(flags[word], value) for word, value in pairwise(words) if word in flags]
+    # Typing a _target_ is consent too, which a saved config needs to be given again.
+    typed = [target for word in words for found in TYPED_TARGETS.findall(word) for target in found.split(",")]
+    trusted = [*ALWAYS, *(value for flag, value in pairs if flag == "--trust")]
+    pairs += [("--trust", target) for target in typed if "." in target and not within(target, trusted)]
+    return [word for pair in dict.fromkeys(pairs) for word in pair]
+
+
+def _on_seeds(study: Study) -> Advice:
+    sentences = []
+    for effect, outlooks in study.outlooks:
+        repeated = [outlook for outlook in outlooks if outlook.have > 1]
+        repeated.sort(key=lambda outlook: outlook.more is None)
+        sentences += [_outlook(effect, outlook) for outlook in repeated[:MOST_NAMED]]
+        if rest := repeated[MOST_NAMED:]:
+            settled = sum(outlook.more is not None for outlook in rest)
+            sentences[-1] += f" Of {len(rest):,} more values within noise, more seeds may settle {settled:,}."
+    if beyond := [o for _, outlooks in study.outlooks for o in outlooks if o.have > 1 and o.out_of_reach]:
+        sentences.append(_beyond_seeds(study, beyond))
+    wanted = [(effect, outlook) for effect, outlooks in study.outlooks for outlook in outlooks if outlook.more]
+    if study.searches:  # its leaders are many, and mostly far behind
+        wanted = [
+            (e, o) for e, o in wanted if e.keys or o.have > 1 or o.comparison.worse in list(e.scores)[:MOST_NAMED]
+        ]
+    commands, trials = _seed_commands(study, wanted)
+    if commands:
+        if single := [outlook for _, outlook in wanted if outlook.have == 1]:
+            sentences.append(_on_single_seed(study, single))
+        lone = any(command.startswith("tsr reproduce") for command in commands)
+        sentences.append(f"This adds {counted(trials, 'trial')}{'. Name the new runs in the next report too' * lone}:")
+    return Advice(sentences, commands)
+
+
+def _outlook(effect: Effect, outlook: Outlook) -> str:
+    comparison, scale = outlook.comparison, Scale(effect.monitor.name)
+    lead = f"{effect.setting}, {comparison.better} against {comparison.worse}:"
+    if not effect.keys:
+        lead = f"The best config against number {list(effect.scores).index(comparison.worse) + 1} of the ranking:"
+    size = scale.amount(Estimate(abs(comparison.pair.size)))
+    if outlook.more:
+        seeds = counted(outlook.more, "more seed") + f" for {outlook.key}" * (outlook.key != "seed")
+        return f"{lead} about {seeds} would settle it, if the difference stays at {size}."
+    if not outlook.out_of_reach:
+        return f"{lead} a difference of {size} would take over {MOST_MORE} more seeds to settle."
+    cause = "the spread between splits alone leaves" if outlook.by_splits else "the validation images alone leave"
+    floor = scale.amount(Estimate(outlook.floor))
+    return f"{lead} no number of seeds would settle a difference of {size}, since {cause} a margin of {floor}."
+
+
+def _beyond_seeds(study: Study, outlooks: Sequence[Outlook]) -> str:
+    rest = "Or take them as equally good, and choose by cost."
+    if all(outlook.by_splits for outlook in outlooks):
+        return f"What would help is more data, or more splits of it. {rest}"
+    needs = [(need, o) for o in outlooks if not o.by_splits and (need := o.images_needed)]
+    amount = ""
+    if needs:
+        need, outlook = min(needs, key=lambda found: found[0])
+        have = outlook.comparison.pair.samples[0].distinct
+        amount = f": about {float(f'{need:.2g}'):,.0f} in place of {have:,.0f}" + ", or more" * (len(outlooks) > 1)
+    folds = not any(len(group.validation) > 1 for group in study.groups)
+    how = " A sweep over data.fold=0,1,2,3,4 validates on all the training images." * folds
+    return f"What would help is more validation images{amount}.{how} {rest}"
+
+
+def _on_single_seed(study: Study, outlooks: Sequence[Outlook]) -> str:
+    sentence = f"One seed does not show how much seeds differ. That takes {FEWEST} or more."
+    if all(outlook.out_of_reach for outlook in outlooks):
+        floor = Scale(study.monitor.name).amount(Estimate(min(outlook.floor for outlook in outlooks)))
+        sentence += (
+            f" But the validation images alone leave a margin of {floor} or more, so the differences would have to "
+            "grow to become clear."
+        )
+    return sentence
+
+
+def _seed_commands(study: Study, wanted: Sequence[tuple[Effect, Outlook]]) -> tuple[list[str], int]:
+    """And the number of trials that they add. A search that drew its seeds cannot be given more."""
+    fixed = {search.sweep.id for search in study.searches if "seed" in search.space}
+    sweeps = {sweep.id: sweep for sweep in study.sweeps if sweep.id not in fixed}
+    runs = {trial.id: trial for trial in study.trials}
+    commands, trials = [], 0
+    for key in dict.fromkeys(outlook.key for _, outlook in wanted):
+        members = {id: [trial for trial in study.trials if trial.tags.get(Tag.PARENT) == id] for id in sweeps}
+        taken = {id: {seed_of(trial, key) for trial in found} for id, found in members.items()}
+        for id, planned in study.planned_seeds.items() if key == "seed" else ():
+            taken.setdefault(id, set()).update(planned)
+        own = [(effect, outlook) for effect, outlook in wanted if outlook.key == key]
+        for id, seeds in seeds_to_add(study.groups, own, sweeps, taken, key).items():
+            if id in sweeps:
+                commands.append(
+                    _command("extend", sweeps[id], sweeps[id].reference, f"{key}={','.join(map(str, seeds))}")
+                )
+                trials += len(seeds) * _trials_a_seed(study, id, members[id], key)
+            else:
+                commands += [_command("reproduce", runs[id], runs[id].reference, f"{key}={seed}") for seed in seeds]
+                trials += len(seeds)
+    return commands, trials
+
+
+def _trials_a_seed(study: Study, sweep_id: str, trials: Sequence[RunRecord], key: str) -> int:
+    for search in study.searches:
+        if search.sweep.id == sweep_id:
+            return len(search.having(FINISHED))
+    return len({str([item for item in sorted(trial.swept.items()) if item[0] != key]) for trial in trials})
+
+
+def _on_search(search: Search) -> Advice:
+    drawn = len(search.draws)
+    if search.sweep.status != FINISHED or drawn < search.size or not search.records:
+        return Advice([], [])  # it is under way, or has drawn all that there is
+    if drawn >= ENOUGH_CONFIGS and search.records[-1].number <= drawn * 2 // 3:
+        return Advice([f"The last {drawn - search.records[-1].number:,} configs of the search brought no gain."], [])
+    why = f"has drawn only {counted(drawn, 'config')}" if drawn < ENOUGH_CONFIGS else "was still improving"
+    total = f"hydra.sweeper.n_trials={max(ENOUGH_CONFIGS, drawn + max(10, drawn // 2))}"
+    command = _command("extend", search.sweep, search.sweep.reference, total)
+    return Advice([f"The search {why}, so more may find a better one:"], [command])
+
+
+def _command(name: str, record: RunRecord, reference: str, *overrides: str) -> str:
+    return " ".join(["tsr", name, reference, *map(shlex.quote, [*consent_flags(record), *overrides])])

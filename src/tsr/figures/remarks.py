@@ -1,0 +1,98 @@
+"""What the reader of a report should know before its findings: what was counted, and what was not."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from tsr.analysis.settings import DATA_VERSION, DEFAULT, circumstances
+from tsr.analysis.study import Study
+from tsr.errors import listed
+from tsr.tracking.description import notes_of
+from tsr.tracking.record import RunRecord, Tag, ranking_note, shared_monitor
+
+MOST_LISTED = 8
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def tally(trials: Sequence[RunRecord], deleted: int = 0) -> str:
+    counts = Counter(trial.status.lower() for trial in trials) + Counter(deleted=deleted)
+    return ", ".join(f"{count:,} {status}" for status, count in counts.most_common()) or "none"
+
+
+def remarks(study: Study) -> list[str]:
+    return [*_on_ranking(study), *_on_deleted(study), *_on_runs(study), *_on_settings(study)]
+
+
+def users_notes(study: Study) -> list[tuple[str, str]]:
+    """What was written in the MLflow UI, each with a phrase that says on what."""
+    return [
+        (f"Note on {'sweep' if record.is_sweep else 'run'} {_label(record)}:", note)
+        for record in [*study.sweeps, *study.trials]
+        if (note := notes_of(record))
+    ]
+
+
+def _on_ranking(study: Study) -> list[str]:
+    monitor = study.monitor
+    if not study.validated:
+        return []
+    if monitor == shared_monitor(study.trials):
+        return [ranking_note(list(study.trials))]
+    own = sorted({t.monitor.name for t in study.counted if t.params.get("trainer.keep") != "last"} - {monitor.name})
+    kept = f" The runs kept the weights of their best {' or '.join(own)}, and those were scored." * bool(own)
+    return [f"Ranked by {monitor.name}{', the lowest first' * (not monitor.higher_is_better)}.{kept}"]
+
+
+def _on_deleted(study: Study) -> list[str]:
+    return [
+        f"{counted(len(numbers), 'trial')} of sweep {sweep.reference} {'was' if len(numbers) == 1 else 'were'} "
+        "deleted. This report covers the rest, so it is too hopeful if trials were deleted for their low scores."
+        for sweep in study.sweeps
+        if (numbers := study.deleted.get(sweep.id))
+    ]
+
+
+def _on_runs(study: Study) -> list[str]:
+    metric, changed = study.monitor.name, [trial for trial in study.trials if Tag.CODE_CHANGED in trial.tags]
+    scored = [trial for trial in study.counted if "val_acc" in trial.metrics or metric in trial.metrics]
+    cases = {
+        "Left out, since they have not finished": [trial for trial in study.trials if not trial.is_done],
+        "Left out of all means, rankings and verdicts, since they ran with changed code of yours": changed,
+        "Resumed after an upgrade of tsr or other packages, and counted with the rest": [
+            trial for trial in study.trials if Tag.UPGRADED in trial.tags and Tag.CODE_CHANGED not in trial.tags
+        ],
+        f"Not ranked or compared, since their {metric} is not finite": [
+            trial for trial in scored if metric in trial.metrics and trial.score(metric) is None
+        ],
+        f"Not ranked or compared, since they did not log {metric}": [t for t in scored if metric not in t.metrics],
+        "Not ranked or compared, since their config lacks some of its search's seeds": study.short_of_seeds,
+        "Named more than once, or also through its sweep, and counted once": study.named_twice,
+        "Not counted as repeats, since an earlier run has the same config and seed": [
+            copy for group in study.groups for copy, _ in group.copies
+        ],
+    }
+    return [f"{case}: {listed(list(map(_label, runs)), MOST_LISTED)}." for case, runs in cases.items() if runs]
+
+
+def _on_settings(study: Study) -> list[str]:
+    found = []
+    settings = {item for group in study.groups for item in group.settings.items()}
+    keys = {key for key, _ in settings}
+    if differences := circumstances(study.counted, keys):
+        named = "; ".join(f"{key} ({listed(values)})" for key, values in differences.items())
+        found.append(
+            f"The runs also differ in {named}. That can move a score as another seed does, and is no setting here."
+        )
+    if DATA_VERSION in keys:
+        found.append(
+            f"The data's files changed between runs with the same settings. '{DATA_VERSION}' tells them apart."
+        )
+    if len(study.named) > 1 and (marked := sorted(key for key, value in settings if value == DEFAULT and "." in key)):
+        found.append(f"In {listed(marked)}, '{DEFAULT}' is the value that a run's own options bring.")
+    return found
+
+
+def _label(record: RunRecord) -> str:
+    return f"{record.name} ({record.short_id})"
