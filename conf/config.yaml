@@ -32,6 +32,7 @@ data:
 
 trainer:
   max_epochs: 10
+  extended_after: []  # the max_epochs that the run had before. tsr extend sets it
   monitor: val_acc  # what keeps, stops, prunes and ranks: val_acc, val_f1, val_loss, or val_NAME for a NAME in `metrics`
   monitor_mode: null  # max or min, for a metric that does not say whether higher is better
   keep: best  # best (by the monitor) or last

@@ -150,3 +150,24 @@ def test_settings_that_slurm_refuses_leave_no_run(project):
     assert "partition" in project.refuses(*SWEEP, "hydra.launcher.partition=absent")
     assert "'hydra.launcher.colour'" in project.refuses(*SWEEP, "+hydra.launcher.colour=red")
     assert len(project.runs()) == before and not list(project.folder.iterdir())
+
+
+def test_a_grid_and_a_search_grow_on_the_cluster_and_are_deleted(project, server):
+    project.tsr(*SWEEP, "seed=0", "name=grid")
+    (first,) = project.sweep()[1]
+    project.tsr("extend", "grid", "seed=1", "preprocessing=hsv", "hydra.launcher.timeout_min=7")
+    grid = project.sweep()[1]
+    assert grid[0].id == first.id and len({(weights(run), run.record.tags[Tag.JOB]) for run in grid}) == 4
+    assert sum("--time=7" in path.read_text() for path in project.folder.glob("slurm-logs/*_submission.sh")) == 1
+    search = ("hydra/sweeper=optuna", "optimizer.lr=interval(1e-4,1e-2)", "hydra.sweeper.n_trials=1", "seed=0,1")
+    project.tsr(*SWEEP, *search)
+    project.tsr("extend", "latest", "hydra.sweeper.n_trials=2")
+    trials = [run.record for run in project.sweep()[1]]
+    assert [(r.draw, r.swept["seed"], r.status) for r in trials] == [(d, s, "FINISHED") for s in (0, 1) for d in (0, 1)]
+
+    def files():
+        return [path for run in grid for path in server.folder.rglob(f"{run.id}/artifacts/*") if path.is_file()]
+
+    assert files()
+    project.tsr("delete", "grid", "--yes")
+    assert not files() and {run.refresh().status for run in grid} == {"DELETED"}

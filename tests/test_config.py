@@ -253,7 +253,7 @@ def test_interpolations_follow_what_a_search_draws(composer):
     lines = ["hydra/sweeper=optuna", "optimizer.lr=interval(0.1,0.2)", "optimizer.weight_decay=${optimizer.lr}"]
     plan = make_plan(composer, lines, True)
     search = Search(plan, plan.search)
-    optimizer = search.trial(search.draw(0)).config.optimizer
+    optimizer = search.numbered(0).config.optimizer
     assert 0.1 <= optimizer["lr"] == optimizer["weight_decay"] < 0.2
 
 

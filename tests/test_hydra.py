@@ -225,7 +225,7 @@ def test_a_missing_value_can_be_shown_swept_and_searched(mine):
     assert len(make_plan(composer, ["model=lenet,signnet", "optimizer.lr=1,2"], True).trials) == 4
     plan = make_plan(composer, ["hydra/sweeper=optuna", "model=lenet", "optimizer.lr=interval(0.1,0.2)"], True)
     search = Search(plan, plan.search)
-    assert 0.1 < search.trial(search.draw(0)).config.optimizer["lr"] < 0.2
+    assert 0.1 < search.numbered(0).config.optimizer["lr"] < 0.2
 
 
 def test_unused_keys_of_yaml_are_noted_once(mine, caplog):

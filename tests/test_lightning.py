@@ -148,6 +148,30 @@ def test_resuming_after_any_epoch_repeats_the_weights_and_the_hooks(overrides, k
         assert [hook for hook in rest.seen if hook[0] not in ("setup", "on_fit_start", "on_train_start")] == later
 
 
+@pytest.mark.parametrize(
+    ("overrides", "kinds"),
+    [
+        ("scheduler=step scheduler.step_size=1 optimizer=muon", []),
+        ("scheduler=plateau scheduler.patience=0 optimizer.lr=0.05 trainer.keep=last", []),
+        ("callbacks=ema trainer.accumulate_grad_batches=4 scheduler=step scheduler.step_size=2", [Nudge]),
+        ("trainer.limit_train_batches=0.5 data.val_share=0", [Thaw]),
+    ],
+)
+def test_training_on_from_the_last_epoch_gives_the_longer_run(overrides, kinds):
+    train(f"{overrides} trainer.max_epochs=2", callbacks=[kind() for kind in kinds], last=(kept := []))
+    longer = f"{overrides} trainer.max_epochs=4"
+    whole, continued = (train(longer, start, callbacks=[kind() for kind in kinds]) for start in (None, *kept))
+    assert (continued.weights, continued.curves) == (whole.weights, whole.curves) and len(continued.checkpoints) == 2
+
+
+def test_torchs_one_cycle_goes_on_at_the_rates_of_the_longer_run():
+    cycle = "+scheduler={_target_:torch.optim.lr_scheduler.OneCycleLR,max_lr:0.01} trainer.accumulate_grad_batches=2"
+    train(f"{cycle} trainer.max_epochs=2", last=(kept := []))
+    whole = train(f"{cycle} trainer.max_epochs=4")
+    continued = train(f"{cycle} trainer.max_epochs=4 trainer.extended_after=[2]", *kept)
+    assert [epoch["lr"] for epoch in continued.curves[2:]] == [epoch["lr"] for epoch in whole.curves[2:]]
+
+
 @pytest.mark.parametrize("keep", ["best", "last"])
 def test_the_average_is_what_is_validated_and_kept(keep):
     class Average(Callback):

@@ -67,6 +67,20 @@ def test_a_stored_sweep_continues_from_its_checkpoints(stored):
     assert all(re.match(r"(.*; )?tsr [\d.]+ to ", run.record.tags[Tag.UPGRADED]) for run in (parent, *trials))
 
 
+def test_a_stored_sweep_and_a_stored_run_are_extended(stored):
+    lone, (parent, before) = stored.runs()[-1], stored.sweep()
+    stored.tsr("extend", parent.id, "loss=focal", "seed=0")
+    trials = stored.sweep()[1]
+    assert [run.id for run in trials[:2]] == [run.id for run in before]
+    assert [(run.record.swept, run.record.params["loss"], run.record.status) for run in trials] == [
+        ({"seed": seed, "loss": loss}, loss, "FINISHED") for loss in ("cross_entropy", "focal") for seed in (0, 1)
+    ]
+    assert len({run.record.tags[Tag.DATA] for run in trials}) == 1
+    stored.tsr("extend", lone.id, "trainer.max_epochs=4")
+    curve = stored.newest.curve("epoch/train_loss")
+    assert curve.pop(4) and curve == pytest.approx(lone.curve("epoch/train_loss"), abs=1e-3)
+
+
 def test_newer_formats_are_refused(stored):
     def newer(content):
         return re.sub(rb'(format"?): \d', rb"\1: 9", content)

@@ -200,7 +200,7 @@ def fsync(file, real=os.fsync, errno=errno, glob=glob):
 os.fsync = fsync
 """
     result = trained.tsr("train", *TINY, "preprocessing=clahe4", status=1, before=fill_after_one_checkpoint)
-    assert "checkpoint.pt: No space left on device" in result.err
+    assert "last_epoch.pt: No space left on device" in result.err
     assert trained.newest.record.status == "FAILED" and not list(trained.folder.rglob("*.partial"))
     assert "continuing after epoch 1" in trained.tsr("resume", "latest").err
     assert weights(trained.newest) == weights(lone)

@@ -29,7 +29,7 @@ class Trained(NamedTuple):
         return [epoch | {"seconds": 0} for epoch in self.module.history]
 
 
-def train(overrides, checkpoint=None, device="cpu", callbacks=(), watchers=(), folder=Path("logs")):
+def train(overrides, checkpoint=None, device="cpu", callbacks=(), watchers=(), folder=Path("logs"), last=None):
     set_up_process(device, 1)
     config = Composer().config([*TINY, "trainer.max_epochs=3", *overrides.split()])
     module, data, _ = task_of(config).set_up(load_splits(config.data))
@@ -39,5 +39,7 @@ def train(overrides, checkpoint=None, device="cpu", callbacks=(), watchers=(), f
     def keep(state):
         checkpoints.extend([dump_checkpoint(state)] if state else [])
 
-    fit(module, data, torch.device(device), checkpoint and load_checkpoint(checkpoint), keep, addons, watchers)
+    keep_last = None if last is None else lambda state: last.append(dump_checkpoint(state))
+    checkpoint = checkpoint and load_checkpoint(checkpoint)
+    fit(module, data, torch.device(device), checkpoint, keep, addons, watchers, keep_last)
     return Trained(module, checkpoints, data)

@@ -11,12 +11,12 @@ from tsr.errors import InputError
 from tsr.trust import Folders, trusting
 
 if TYPE_CHECKING:
-    from tsr.api import SweepError, results, sweep, train
+    from tsr.api import SweepError, extend, results, sweep, train
     from tsr.inference.recogniser import Recogniser
     from tsr.outcomes import Run, Sweep
 
 __version__ = "0.2.0.dev0"
-__all__ = ["Run", "Sweep", "SweepError", "load", "results", "sweep", "train"]
+__all__ = ["Run", "Sweep", "SweepError", "extend", "load", "results", "sweep", "train"]
 
 # These libraries call home unless told otherwise before they are imported.
 os.environ.setdefault("NO_ALBUMENTATIONS_UPDATE", "1")

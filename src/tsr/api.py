@@ -1,4 +1,4 @@
-"""`tsr.train`, `tsr.sweep` and `tsr.results`: what the commands do, as functions. `tsr train` calls them.
+"""`tsr.train`, `tsr.sweep`, `tsr.extend` and `tsr.results`: what the commands do, as functions. The commands call them.
 
 A config is composed in the caller's process, and trained in one of tsr's own. So nothing that the caller has imported,
 seeded or set can change a result, and nothing that training sets stays behind.
@@ -112,11 +112,61 @@ def sweep(
     return done
 
 
+def extend(
+    reference: str | Run | Sweep,
+    *overrides: str,
+    config_dir: Folders = None,
+    trust: str | Iterable[str] = (),
+    force: bool = False,
+    allow_changed_code: bool = False,
+    allow_job_commands: bool = False,
+) -> Run | Sweep:
+    """Add to a sweep, or train a finished run on, as `tsr extend` does.
+
+    Args:
+        reference: a run or a sweep, or its name or id.
+        overrides: for a grid, values to add, such as "seed=3,4". For a search, seeds or "hydra.sweeper.n_trials=40".
+            For a run, "trainer.max_epochs=30". Epochs and trials are totals.
+        config_dir: the folder with your own configs and code. A `Run` or a `Sweep` remembers it.
+        trust: installed modules that the saved configs may name.
+        force: take over a sweep that another machine left RUNNING.
+        allow_changed_code: go on although your code has changed, and mark each run that trains with the new code.
+        allow_job_commands: let a Slurm sweep that you did not start run the commands in its settings.
+
+    Returns:
+        The same sweep with all its trials, or a new run.
+
+    Raises:
+        tsr.errors.InputError: it cannot be extended so. Nothing was changed.
+        tsr.SweepError: some trials failed. Its attribute `sweep` has the results of the others.
+
+    Example:
+        >>> sweep = tsr.sweep("loss=cross_entropy,focal", "seed=0,1,2")
+        >>> sweep = tsr.extend(sweep, "seed=3,4")
+        >>> longer = tsr.extend(sweep.best, "trainer.max_epochs=30")
+    """
+    if not isinstance(reference, str | Run | Sweep):
+        raise InputError(f"tsr.extend takes a run, a sweep, or a name or id, and not {reference!r:.80}.")
+    _require_texts(overrides)
+    if not overrides:
+        raise InputError("say what to add, such as seed=3,4, hydra.sweeper.n_trials=40 or trainer.max_epochs=30.")
+    with trusting(config_dir, trust):
+        if not isinstance(reference, str):
+            reference.consent.pass_on()
+        wanted, uri = (reference, None) if isinstance(reference, str) else (reference.id, reference.store)
+        work = partial(_extend, wanted, uri, overrides, trusted(), force, allow_changed_code, allow_job_commands)
+    done = work() if is_own_process() else in_own_process(work, stop_with_caller=False)  # Slurm's jobs go on
+    if isinstance(done, Sweep) and done.status != FINISHED:
+        raise SweepError(done)
+    return done
+
+
 def results(reference: str | Run | Sweep | None = None) -> "pd.DataFrame":
     """A table of runs from the store, the best by validation first.
 
     Args:
-        reference: a sweep's id, the start of one, or "latest" for the newest sweep; or a single run's id. By default,
+        reference: a sweep's name or id, the start of an id, or "latest" for the newest sweep; or a single run's.
+            By default,
             every training run.
 
     Returns:
@@ -133,7 +183,7 @@ def results(reference: str | Run | Sweep | None = None) -> "pd.DataFrame":
     from tsr.tracking.store import open_store
 
     if not isinstance(reference, str | Run | Sweep | None):
-        raise InputError(f"tsr.results takes an id, as text, and not {reference!r:.80}.")
+        raise InputError(f"tsr.results takes a name or an id, as text, and not {reference!r:.80}.")
     with call_scope():
         store = open_store(uri=reference.store if isinstance(reference, Run | Sweep) else None)
         if reference is None:
@@ -143,11 +193,15 @@ def results(reference: str | Run | Sweep | None = None) -> "pd.DataFrame":
         return table_of(ranked(store.trials(found)) if found.is_sweep else [found])
 
 
+def _require_texts(overrides: tuple[str, ...]) -> None:
+    for wrong in (override for override in overrides if not isinstance(override, str)):
+        raise InputError(f"an override is text, such as 'model=lenet', and not {wrong!r:.80}. Unpack a list with *.")
+
+
 def _plan(
     overrides: tuple[str, ...], folders: Folders, config_name: str | None, modules: str | Iterable[str], multirun: bool
 ) -> "tuple[Plan, Trust]":
-    for wrong in (override for override in overrides if not isinstance(override, str)):
-        raise InputError(f"an override is text, such as 'model=lenet', and not {wrong!r:.80}. Unpack a list with *.")
+    _require_texts(overrides)
     with deferring_ctrl_c(), trusting(folders, modules):  # an import that is cut short may stay broken
         from tsr.config.compose import Composer
         from tsr.config.plan import make_plan
@@ -181,11 +235,32 @@ def _train(plan: "Plan") -> Run:
 
     (trial,) = plan.with_configs(preflight([plan.trials[0].config])).trials
     store = open_store(create=True)
-    return Run(train_new(store, trial.config, {Tag.COMMAND: trial.command()}), store.reference, trusted())
+    return Run(
+        train_new(store, trial.config, {Tag.COMMAND: trial.command()}, plan.given_name), store.reference, trusted()
+    )
 
 
 def _sweep(plan: "Plan", command: str) -> Sweep:
-    from tsr.sweeps.sweep import start_sweep
+    from tsr.sweeps.start import start_sweep
 
     started = start_sweep(plan, command)
     return Sweep(started.run(), started.ranking, started.store.reference, trusted())
+
+
+def _extend(reference: str, uri: str | None, overrides: tuple[str, ...], consent: Trust, *allowed: bool) -> Run | Sweep:
+    from tsr.config.plan import typed_name
+    from tsr.runs.extend import extend_run
+    from tsr.runs.resume import Permits
+    from tsr.sweeps.extend import extend_sweep
+    from tsr.tracking.finding import last_started
+    from tsr.tracking.store import open_store
+
+    consent.pass_on()
+    name, lines = typed_name(overrides)
+    store = open_store(uri=uri)
+    found = store.find(reference, None, latest=lambda: last_started(store))
+    command = " ".join(["tsr extend", found.record.reference, shlex.join([*consent.flags(), *overrides])])
+    if not found.record.is_sweep:
+        return Run(extend_run(store, found, lines, name, command, Permits(*allowed)), store.reference, trusted())
+    done = extend_sweep(store, found, lines, name, command, Permits(*allowed))
+    return Sweep(done.parent.record, done.ranking, store.reference, trusted())

@@ -25,7 +25,7 @@ HASHES = ("data.fingerprint", "init_hash", "init_from", "data.seen_by")  # text,
 
 class _Stored:
     def __init__(self, record: RunRecord, store: str, consent: Trust) -> None:
-        self.record, self.store, self._consent = record, store, consent
+        self.record, self.store, self.consent = record, store, consent
 
     @property
     def id(self) -> str:
@@ -85,7 +85,7 @@ class Run(_Stored):
         from tsr.runs.provenance import require_model_code
 
         with self._opened() as store:
-            consent = self._consent
+            consent = self.consent
             trust(consent.folders, [*consent.modules, *consent.typed], stay_importable=True)
             run = store.run(self.id)
             if not allow_changed_code:
@@ -103,7 +103,7 @@ class Sweep(_Stored):
 
     def __init__(self, record: RunRecord, ranking: list[RunRecord], store: str, consent: Trust) -> None:
         super().__init__(record, store, consent)
-        self.ranking, self.resume_command = ranking, resume_command(record.short_id)
+        self.ranking, self.resume_command = ranking, resume_command(record.handle)
 
     @property
     def trials(self) -> "pd.DataFrame":
@@ -114,7 +114,7 @@ class Sweep(_Stored):
     def best(self) -> Run | None:
         """The best trial by validation. None if no trial has a score, or they were validated on different images."""
         first = leader(self.ranking)
-        return Run(first, self.store, self._consent) if first and comparable(self.ranking) else None
+        return Run(first, self.store, self.consent) if first and comparable(self.ranking) else None
 
     def report(self, out: str | os.PathLike[str] | None = None, metric: str | None = None) -> Path:
         """Write the report, as `tsr report` does, and return the path of its page.

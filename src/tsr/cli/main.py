@@ -19,11 +19,13 @@ COMMANDS = {
     "ui": "open the MLflow UI on this store",
     "reproduce": "train a run or a saved config again",
     "resume": "continue an interrupted run or sweep",
-    "report": "say what a sweep showed",
+    "extend": "add values, seeds or trials to a sweep, or epochs to a run",
+    "report": "say what sweeps and runs showed",
     "explore": "look at the data",
     "evaluate": "examine a model, on test data or on photos",
     "predict": "name the sign in each photo",
     "export": "write a model as ONNX, or register it",
+    "delete": "delete runs or sweeps, with their files",
 }
 
 

@@ -30,7 +30,7 @@ def add_model_options(parser: Parser) -> None:
 def chosen_model(options: Namespace) -> Chosen:
     if options.run is not None and options.model:
         raise InputError("name a run or --model, not both.")
-    if options.run and not options.run.isalnum() and Path(options.run).is_file():
+    if options.run and Path(options.run).suffix and Path(options.run).is_file():
         raise InputError(f"{options.run} is a file, not a run. Name a model file with --model.")
     from tsr.inference.classifier import Classifier
     from tsr.inference.recogniser import SHIPPED

@@ -10,7 +10,7 @@ from tsr.config.compose import Composer
 
 def run(arguments: list[str]) -> int:
     parser = Parser("reproduce", __doc__, config_dir=True)
-    parser.add_argument("source", metavar="RUN|CONFIG.yaml", help="an id, the start of one, latest, or a file")
+    parser.add_argument("source", metavar="RUN|CONFIG.yaml", help="a name, an id, the start of one, latest, or a file")
     parser.add_argument("overrides", nargs="*", default=[], metavar="OVERRIDE", help="the same, but with these changes")
     options = parser.read(arguments)
     composer = Composer(options.config_dir)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from datetime import datetime
+from statistics import fmean
 
 from rich.cells import cell_len
 
@@ -17,6 +18,7 @@ from tsr.tracking.record import (
     ranked,
     ranking_note,
     score_text,
+    seed_scores,
     shared_monitor,
     shown_scores,
 )
@@ -61,9 +63,15 @@ def print_sweep(sweep: RunRecord, trials: list[RunRecord]) -> int:
     trials = ranked(trials)
     print_runs(trials)
     if sweep.status not in (FINISHED, DELETED):
-        print(f"\n{sweep.cause}. To try them again: {resume_command(sweep.short_id)}")
+        print(f"\n{sweep.cause}. To try them again: {resume_command(sweep.handle)}")
     if not comparable(trials):
-        print(f"\nThe trials were validated on different images, so none is the best. See: tsr report {sweep.short_id}")
+        print(
+            f"\nThe trials were validated on different images, so none is the best. See: tsr report {sweep.reference}"
+        )
     elif best := leader(trials):
-        print(f"\n{ranking_note(trials)} The best by validation is {best.short_id}:\n{best.tags[Tag.COMMAND]}")
+        verdict = f"The best by validation is {best.short_id}"
+        if scores := seed_scores(trials, shared_monitor(trials).name).get(best.id):
+            mean = f"{score_text(fmean(scores))} over {len(scores)} seeds"
+            verdict = f"The best config has a mean of {mean}, and its best trial is {best.short_id}"
+        print(f"\n{ranking_note(trials)} {verdict}:\n{best.tags[Tag.COMMAND]}")
     return 0 if sweep.status == FINISHED else 1

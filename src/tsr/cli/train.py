@@ -2,7 +2,7 @@
 
 tsr train experiment=lenet
 tsr train model=gray_net optimizer.lr=0.003 trainer.max_epochs=20
-tsr train -m preprocessing=rgb,clahe4 seed=0,1,2
+tsr train -m preprocessing=rgb,clahe4 seed=0,1,2 name=contrast
 tsr train -m hydra/sweeper=optuna 'optimizer.lr=tag(log,interval(1e-4,1e-2))'
 """
 

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from hydra.core.override_parser.types import RangeSweep
@@ -40,3 +40,14 @@ def bounds(distribution: Any) -> Sequence[Any]:
     if isinstance(distribution, FloatDistribution):  # the upper bound itself is never drawn
         return distribution.low, math.nextafter(distribution.high, distribution.low)
     return distribution.low, distribution.high
+
+
+def combinations(space: Mapping[str, Any], drawn: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
+    """Of all its choices and whole numbers. Each real number is the one that was `drawn`."""
+    axes: list[Sequence[Any]] = []
+    for key, distribution in space.items():
+        if isinstance(distribution, IntDistribution):
+            axes.append(range(distribution.low, distribution.high + 1, distribution.step)[:MAX_TRIALS])
+        else:
+            axes.append([drawn[key]] if isinstance(distribution, FloatDistribution) else distribution.choices)
+    return (dict(zip(space, values, strict=True)) for values in itertools.product(*axes))

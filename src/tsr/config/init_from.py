@@ -3,6 +3,7 @@
 import hashlib
 import logging
 import os
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,7 @@ from tsr.migrations import UNRECORDED
 from tsr.scope import once_per_call
 from tsr.tracking.artifacts import MODEL
 from tsr.tracking.record import TRAINING
+from tsr.tracking.run import Run
 from tsr.tracking.store import open_store
 
 log = logging.getLogger(__name__)
@@ -37,9 +39,18 @@ def pin(source: str) -> str:
     path = Path(os.path.expanduser(source))  # noqa: PTH111  # Path's raises an error for an unknown user
     if path.is_file():
         return str(path.resolve())
-    if not source.isalnum():
-        raise InputError(f"'init_from' is {source}, which is neither a file nor a run id.")
-    return open_store().find(source, TRAINING).id
+    return find_run(source, f"'init_from' is {source}, which is neither a file nor a run.").id
+
+
+def find_run(reference: str, refusal: str) -> Run:
+    """The training run that a word means where it could also be a path, but no such file exists."""
+    if re.search(r"[/\\]|\.(ya?ml|safetensors)$", reference):
+        raise InputError(refusal)
+    try:
+        store = open_store()
+    except InputError as error:
+        raise InputError(f"{refusal.rstrip('.')}: {error}") from error
+    return store.find(reference, TRAINING)
 
 
 def pinned(source: str) -> dict[str, Any]:

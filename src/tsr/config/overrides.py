@@ -14,6 +14,7 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from tsr.config.plain import literal
+from tsr.config.references import NAME
 from tsr.config.resolve import own_resolvers
 from tsr.config.schema import GROUPS, flatten
 from tsr.errors import InputError, one_line
@@ -21,7 +22,7 @@ from tsr.scope import once_per_call
 from tsr.targets import Kind, locate
 
 # Their values are taken as typed: Hydra's grammar refuses much of what paths hold, and reads 00123 as a number.
-TEXT_KEYS = ("data.root", "data.labels", "init_from")
+TEXT_KEYS = ("data.root", "data.labels", "init_from", NAME)
 # Keys that may be added where no `_target_` says what it takes.
 ADDABLE = re.compile(
     r"(preprocessing|augmentation)\.transforms|augmentation\.batch|augmentation\.batch\.\w+\._target_"
@@ -41,6 +42,8 @@ def normalise(line: str, sweeping: bool = False) -> str:
         raise InputError(f"'{line}' is not an override. Write key=value, such as model=lenet.")
     if key.lstrip("+") in (*GROUPS, "experiment") and not value.lstrip().startswith(("{", "[")):
         return f"{key.lstrip('+')}={value}"  # every defaults list has these, so there is nothing to add
+    if key.lstrip("+") == NAME:  # no YAML file needs to have it, and a sweep has only one
+        key, line, sweeping = f"++{NAME}", f"++{NAME}={value}", False
     if key.lstrip("+") not in TEXT_KEYS or value == "null" or re.fullmatch(r"""(['"]).*\1|\$\{.*""", value):
         return line
     several = sweeping and not Path(value).expanduser().exists()
@@ -179,4 +182,4 @@ def _arguments(target: object) -> set[str]:
 def _children(keys: list[str], section: str) -> set[str]:
     prefix = section and f"{section}."
     names = {key.removeprefix(prefix).partition(".")[0] for key in keys if key.startswith(prefix)}
-    return names if section else names | {"experiment"}
+    return names if section else names | {"experiment", NAME}

@@ -7,22 +7,24 @@ import shlex
 from collections.abc import Sequence
 from typing import Annotated, Any, Self
 
+from omegaconf import DictConfig, OmegaConf
 from pydantic import Field
 
 from tsr.components import Count, Share
 from tsr.config.compose import Composer
 from tsr.config.hydra_node import is_runner
 from tsr.config.loader import SLURM
-from tsr.config.overrides import key_of, keys_set_by, last_of_each, normalise, value_of
+from tsr.config.overrides import apply, key_of, keys_set_by, last_of_each, normalise, parse, value_of
 from tsr.config.plain import read_json
-from tsr.config.references import is_own, leaves, overlap
-from tsr.config.resolve import finish
+from tsr.config.references import NAME, is_own, leaves, overlap
+from tsr.config.resolve import finish, resolved
 from tsr.config.schema import GROUPS, HARDWARE, CountOrAuto, RunConfig, Section, Seed
 from tsr.config.space import MAX_TRIALS, each_value, first_value, is_sweep, links_of, stand_ins, without_resolvers
 from tsr.config.unused import Review, own_keys_in_use
 from tsr.errors import InputError, require_format
 from tsr.limits import require_plain
 from tsr.migrations import migrate_config
+from tsr.tracking.names import Name, checked_name
 from tsr.tracking.record import setting_text
 from tsr.trust import targets_in, trust_typed, trusted
 
@@ -40,16 +42,25 @@ class Trial(Section):
 
     @property
     def name(self) -> str:
-        return " ".join(f"{key}={setting_text(value, digits=4)}" for key, value in self.swept.items())
+        return name_of(self.swept)
 
-    def command(self) -> str:
-        """What trains the same weights again."""
+    @property
+    def pinned_overrides(self) -> list[str]:
+        """With what `auto` and `latest` stood for, and nothing about launching."""
         config = self.config
         pinned = {f"trainer.{key}": getattr(config.trainer, key) for key in HARDWARE} | {"init_from": config.init_from}
         pinned = {key: value for key, value in pinned.items() if value not in (None, "auto")}
         lines = [line for line in self.overrides if key_of(line) not in pinned and not is_runner(line)]
+        return [*lines, *(f"{key}={value}" for key, value in pinned.items())]
+
+    def command(self) -> str:
+        """What trains the same weights again."""
         flags = [*trusted().flags(), *(["--config-name", self.config_name] if self.config_name else [])]
-        return shlex.join(["tsr", "train", *flags, *lines, *(f"{key}={value}" for key, value in pinned.items())])
+        return shlex.join(["tsr", "train", *flags, *self.pinned_overrides])
+
+
+def name_of(swept: dict[str, Any]) -> str:
+    return " ".join(f"{key}={setting_text(value, digits=4)}" for key, value in swept.items())
 
 
 class SearchSettings(Section):
@@ -75,10 +86,13 @@ class Plan(Section):
     launcher_settings: dict[str, Any]
     search: SearchSettings | None = None
     space: list[str] = Field(default_factory=list)
+    seeds: list[Seed] = Field(default_factory=list)  # on which a search scores each config, if not just on its own
+    given_name: Name | None = Field(default=None, exclude=True)
 
     @property
     def size(self) -> int:
-        return self.search.n_trials if self.search else len(self.trials)
+        """Its trials, if a search prunes none."""
+        return self.search.n_trials * max(1, len(self.seeds)) if self.search else len(self.trials)
 
     @property
     def on_slurm(self) -> bool:
@@ -104,7 +118,7 @@ class Plan(Section):
                 trial["config"] = migrate_config(trial.get("config"), version)
         plan = cls.checked(values)
         if not plan.on_slurm:
-            _launcher_settings(plan.launcher, plan.launcher_settings)
+            launcher_settings(plan.launcher, plan.launcher_settings)
         return plan
 
 
@@ -116,7 +130,7 @@ def make_plan(composer: Composer, arguments: Sequence[str], multirun: bool) -> P
         if is_runner(line):
             raise InputError(f"'{line}' gives several values, but a sweep has one sweeper and one launcher.")
     typed = {key_of(line): line for line in lines}
-    grids = [_with_params(composer, grid, multirun) for grid in _each_experiment(composer, lines)]
+    grids = [with_params(composer, grid, multirun) for grid in _each_experiment(composer, lines)]
     hydra = _runners(composer, grids[0])
     sweeper, launcher = hydra["choices"]["sweeper"], hydra["choices"]["launcher"]
     swept = list(dict.fromkeys(key_of(line) for grid in [lines, *grids] for line in grid if is_sweep(line)))
@@ -130,7 +144,7 @@ def make_plan(composer: Composer, arguments: Sequence[str], multirun: bool) -> P
         space = [without_resolvers(composer, line) for line in space]
     if launcher == SLURM and "hydra/launcher" in typed and not (multirun or swept):
         raise InputError("a launcher runs only sweeps. Add -m, also for a single trial.")
-    settings = _launcher_settings(launcher, hydra["launcher"])
+    settings = launcher_settings(launcher, hydra["launcher"])
     review = Review()
     trials = [trial for grid in grids for trial in _trials(composer, grid, swept, space if search else None, review)]
     composer.review([*itertools.chain(*grids), *space], review)
@@ -140,18 +154,53 @@ def make_plan(composer: Composer, arguments: Sequence[str], multirun: bool) -> P
     named = "" if experiment.startswith("~") or is_sweep(experiment) else value_of(experiment)
     name = ": ".join(filter(None, [named and setting_text(named), " × ".join(key for key in swept if key in typed)]))
     name = name or " × ".join(swept) or "sweep"
-    return Plan(
+    plan = Plan(
         name=f"search: {name}" if search else name,
         is_sweep=multirun or bool(swept),
         trials=trials,
         launcher=launcher,
         launcher_settings=settings,
         search=search,
-        space=space,
+        space=[line for line in space if not _lists_seeds(line)],
+        given_name=_given_name(composer, grids[0], space, NAME in typed) if NAME in review.holders else None,
     )
+    return with_seeds(plan, [choice for line in filter(_lists_seeds, space) for choice in each_value(composer, line)])
 
 
-def _launcher_settings(launcher: str, values: dict[str, Any]) -> dict[str, Any]:
+def with_seeds(plan: Plan, lines: Sequence[str]) -> Plan:
+    """A search that also scores each config on the seed of each of these overrides."""
+    seeds = [RunConfig.checked(plan.trials[0].config.model_dump() | {"seed": value_of(line)}).seed for line in lines]
+    plan = plan.model_copy(update={"seeds": list(dict.fromkeys([*plan.seeds, *seeds]))})
+    require_size(plan.size)
+    return plan
+
+
+def require_size(trials: int) -> None:
+    if trials > MAX_TRIALS:
+        raise InputError(f"this sweep has {trials:,} trials, and the limit is {MAX_TRIALS:,}. Split it, or search.")
+
+
+def _lists_seeds(line: str) -> bool:
+    return key_of(line) == "seed" and parse(line).is_discrete_sweep()
+
+
+def _given_name(composer: Composer, grid: list[str], space: list[str], is_typed: bool) -> Name | None:
+    first = [first_value(composer, line) if is_sweep(line) else line for line in grid]
+    return name_in(composer.tree([*first, *stand_ins(composer, first, space)]), is_typed)
+
+
+def name_in(tree: DictConfig, is_typed: bool) -> Name | None:
+    return None if (value := resolved(tree, NAME)) is None else checked_name(value, is_typed)
+
+
+def typed_name(lines: Sequence[str]) -> tuple[Name | None, list[str]]:
+    """For a command that starts from a saved config: its `name=`, and its other overrides."""
+    tree = OmegaConf.create()
+    apply(tree, [normalise(line) for line in lines if key_of(line) == NAME])
+    return name_in(tree, is_typed=True), [line for line in lines if key_of(line) != NAME]
+
+
+def launcher_settings(launcher: str, values: dict[str, Any]) -> dict[str, Any]:
     if launcher != SLURM:
         return LocalSettings.checked(values, "hydra.launcher.").model_dump()
     from tsr.config.slurm_settings import checked_settings
@@ -166,7 +215,7 @@ def _each_experiment(composer: Composer, lines: list[str]) -> list[list[str]]:
     return [list(grid) for grid in itertools.product(*axes)]
 
 
-def _with_params(composer: Composer, lines: list[str], multirun: bool) -> list[str]:
+def with_params(composer: Composer, lines: list[str], multirun: bool) -> list[str]:
     """Add the grid of `hydra.sweeper.params`, but for the keys that the command line sets."""
     hydra = _runners(composer, lines)
     is_typed = any(overlap(key, ["hydra.sweeper.params"]) for line in lines for key in keys_set_by(line))
@@ -195,8 +244,7 @@ def _trials(
 ) -> list[Trial]:
     """`space` is what a search draws on top of them."""
     axes = [each_value(composer, line) for line in grid]
-    if (count := math.prod(map(len, axes))) > MAX_TRIALS:
-        raise InputError(f"this sweep has {count:,} trials, and the limit is {MAX_TRIALS:,}. Split it, or search.")
+    require_size(math.prod(map(len, axes)))
     varied = [key_of(line) for line in [*grid, *(space or [])] if is_sweep(line)]
     if twice := [key for key in varied if varied.count(key) > 1]:
         raise InputError(f"'{twice[0]}' is swept twice. Sweep its settings one by one, as {twice[0]}.KEY=a,b")
@@ -210,13 +258,13 @@ def _trials(
         review.add(tree, drawn)
         links, own = links_of(tree, space) if space else ({}, {})
         in_use = own_keys_in_use(tree, drawn, with_runners=False)
-        overrides = [line for line in lines if not _is_idle(composer, line, in_use)]
+        overrides = [line for line in lines if not is_idle(composer, line, in_use)]
         trial = Trial(overrides=overrides, swept=differing, config=finish(tree), links=links, own=own)
         trials.append(trial.model_copy(update={"config_name": composer.config_name}))
     return trials
 
 
-def _is_idle(composer: Composer, line: str, in_use: set[str]) -> bool:
+def is_idle(composer: Composer, line: str, in_use: set[str]) -> bool:
     """Whether it sets an own key that only other trials or the launcher use. The trial's command would refuse it."""
     sets_own = is_own(key_of(line)) and not (line.startswith("~") or composer.chooses_option(line))
     return sets_own and not overlap(key_of(line), in_use)

@@ -8,6 +8,7 @@ from tsr.config.plain import escaped, unescaped
 from tsr.config.schema import RunConfig
 
 ANY_KEY = ""
+NAME = "name"  # of the run or sweep. Like the user's own keys, it is no part of a saved config
 # `${key}`, and the first argument of a resolver that takes a key. Dots before the key make it relative.
 REFERENCE = re.compile(
     r"""\$\{\s*(?:oc\.(?:select|deprecated|dict\.\w+)\s*:\s*['"]?)?(\.*)([\w.\[\]-]*)\s*(\$\{|[},'"])"""

@@ -117,6 +117,7 @@ class DataConfig(Section):
 
 class TrainerConfig(Section):
     max_epochs: Annotated[int, Field(gt=0, le=1_000_000)] = 10
+    extended_after: Annotated[list[Count], Field(max_length=100)] = Field(default_factory=list)  # earlier max_epochs
     monitor: str = "val_acc"
     monitor_mode: Literal["max", "min"] | None = None
     keep: Literal["best", "last"] = "best"
@@ -134,6 +135,11 @@ class TrainerConfig(Section):
     precision: Literal["auto", "fp32", "bf16"] = "auto"
     memory_format: Literal["auto", "channels_last", "contiguous"] = "auto"
     kernels: Literal["fast", "plain"] = "fast"
+
+    @property
+    def stages(self) -> list[int]:
+        """The epochs at which the run first ended, and then ended again."""
+        return [*sorted({epoch for epoch in self.extended_after if epoch < self.max_epochs}), self.max_epochs]
 
 
 class RunConfig(Section):

@@ -9,7 +9,7 @@ from hydra.conf import HydraConf
 from omegaconf import DictConfig, OmegaConf
 
 from tsr.config.overrides import keys_set_by, unknown_key
-from tsr.config.references import is_own, leaves, overlap, referred_to
+from tsr.config.references import NAME, is_own, leaves, overlap, referred_to
 from tsr.config.schema import RunConfig
 from tsr.config.sources import UNUSED_GROUP
 from tsr.errors import InputError
@@ -57,6 +57,7 @@ def own_keys_in_use(tree: DictConfig, also: Iterable[tuple[str, Any]] = (), with
         return set()
     values = leaves(OmegaConf.to_container(tree))
     starts = [(k, v) for k, v in values.items() if not is_own(k) and (with_runners or not overlap(k, RUNNER_KEYS))]
+    starts += [(NAME, f"${{{NAME}}}")] * with_runners
     return referred_to(values, [*starts, *also])
 
 

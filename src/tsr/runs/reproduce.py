@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from tsr.config.compose import Composer
-from tsr.config.init_from import SourceChangedError, find_source
+from tsr.config.init_from import SourceChangedError, find_run, find_source
 from tsr.config.overrides import key_of
+from tsr.config.plan import typed_name
 from tsr.config.schema import HARDWARE, MAX_BYTES, RunConfig
 from tsr.errors import InputError, listed
 from tsr.migrations import UNRECORDED
@@ -17,7 +18,7 @@ from tsr.runs.provenance import Environment, changed_files, user_code
 from tsr.runs.saved import try_saved
 from tsr.runs.train import train_new
 from tsr.tracking.artifacts import CODE, CONFIG
-from tsr.tracking.record import FINISHED, SCORES, TRAINING, RunRecord, Tag
+from tsr.tracking.record import FINISHED, SCORES, RunRecord, Tag
 from tsr.tracking.run import Run
 from tsr.tracking.store import open_store
 
@@ -35,6 +36,7 @@ class Reproduction:
 
 
 def reproduce(reference: str, overrides: Sequence[str], composer: Composer, command: str) -> Reproduction:
+    given_name, overrides = typed_name(overrides)
     source, saved = _read_source(reference)
     compare = source is not None and not overrides
     config = fit_to_machine(saved)
@@ -55,7 +57,7 @@ def reproduce(reference: str, overrides: Sequence[str], composer: Composer, comm
     store = open_store(create=True)
     tags = {Tag.COMMAND: command} | ({Tag.REPRODUCES: source.id} if source else {})
     name = " ".join([source.record.name, *(overrides or ["again"])]) if source else None
-    record = train_new(store, config, tags, name)
+    record = train_new(store, config, tags, given_name or name)
     if not (source and compare):
         return Reproduction(record)
     run = store.run(record.id)
@@ -100,9 +102,7 @@ def _read_source(reference: str) -> tuple[Run | None, RunConfig]:
     if path.is_file():
         with path.open("rb") as file:
             return None, RunConfig.from_yaml(file.read(MAX_BYTES + 1), reference)
-    if not reference.isalnum():
-        raise InputError(f"'{reference}' is neither a config file nor a run id.")
-    run = open_store().find(reference, TRAINING)
+    run = find_run(reference, f"'{reference}' is neither a config file nor a run.")
     return run, RunConfig.from_yaml(run.read(CONFIG), f"the config of run {run.record.short_id}")
 
 

@@ -11,21 +11,21 @@ from tsr.progress import Bar
 from tsr.runs.data_record import record_data
 from tsr.runs.datasets import load_splits
 from tsr.runs.provenance import keep_user_code, record_setting
-from tsr.runs.watchers import Progress, PrunedError, Pruner, Record, Report, RunLogger, addons_of, log_folder
+from tsr.runs.stages import fit_in_stages
+from tsr.runs.watchers import Pruner, Report
 from tsr.tasks.registry import task_of
 from tsr.tasks.task import Results
 from tsr.tracking.artifacts import CHECKPOINT, CONFIG
-from tsr.tracking.record import FINISHED, KILLED, TRAINING, RunRecord, Tag
+from tsr.tracking.names import Name
+from tsr.tracking.record import FINISHED, TRAINING, RunRecord, Tag
 from tsr.tracking.run import DeletedError, Run
 from tsr.tracking.store import Store
-from tsr.training.checkpoint import load_checkpoint
-from tsr.training.fit import fit
 from tsr.training.hardware import set_up_process
 
 log = logging.getLogger(__name__)
 
 
-def train_new(store: Store, config: RunConfig, tags: Mapping[Tag, object], name: str | None = None) -> RunRecord:
+def train_new(store: Store, config: RunConfig, tags: Mapping[Tag, object], name: str | Name | None = None) -> RunRecord:
     """Create a lone run for a config that has been through `preflight`, and train it."""
     choices = config.choices
     name = name or choices.get("experiment") or " ".join(choices.get(g) or "custom" for g in ("model", "preprocessing"))
@@ -46,10 +46,12 @@ def train_here(run: Run, config: RunConfig) -> RunRecord:
     return run.record
 
 
-def start_run(store: Store, config: RunConfig, name: str, tags: Mapping[Tag, object], parent: Run | None = None) -> Run:
+def start_run(
+    store: Store, config: RunConfig, name: str | Name, tags: Mapping[Tag, object], parent: Run | None = None
+) -> Run:
     if is_synthetic(config):
         tags = {**tags, Tag.SYNTHETIC: "true"}
-        name = name if parent or "synthetic" in name else f"{name} (synthetic)"
+        name = name if parent or isinstance(name, Name) or "synthetic" in name else f"{name} (synthetic)"
     monitor = task_of(config).monitor
     tags = {**tags, Tag.MONITOR: monitor.name, Tag.MONITOR_MODE: monitor.mode}
     return store.create(name, TRAINING, {**tags, Tag.DATA: config.data.fingerprint}, {CONFIG: config.to_yaml()}, parent)
@@ -68,27 +70,11 @@ def train(run: Run, config: RunConfig, report: Report, gpu: int = 0, pruner: Pru
     if splits.fingerprint != config.data.fingerprint:
         raise TsrError(f"the data in {config.data.root} has changed since this run was set up.")
     record_data(run, splits)
-    task = task_of(config)
-    module, data, files = training = task.set_up(splits)
-    save_results(run, Results({}, files))
-    addons, record = addons_of(config, run.record.short_id), Record(run, module, pruner)
-    if addons:
-        module.hparams.update(params := config.params())
-        for logger in addons.loggers.values():
-            logger.log_hyperparams(params)
-    checkpoint = load_checkpoint(run.read(CHECKPOINT)) if run.has(CHECKPOINT) else None
-    watchers = Progress(report), RunLogger(run, task.scores, addons.folder)
-    try:
-        with log_folder(run, addons):
-            fit(module, data, device, checkpoint, record.epoch_done, addons, watchers)
-    except PrunedError:
-        run.log(tags={Tag.PRUNED: len(module.history)})
-        run.end(KILLED, f"pruned after epoch {len(module.history)}")
-    else:
-        record.log_curves()
-        results = task.conclude(training, splits)
-        seconds = sum(epoch["seconds"] for epoch in module.history)
-        results.metrics.update(epochs=len(module.history), kept_epoch=module.kept_epoch, seconds=seconds)
+    if training := fit_in_stages(run, config, splits, device, report, pruner):
+        history = training.module.history
+        results = task_of(config).conclude(training, splits)
+        seconds = sum(epoch["seconds"] for epoch in history)
+        results.metrics.update(epochs=len(history), kept_epoch=training.module.kept_epoch, seconds=seconds)
         keep_user_code(run, config)  # it may have imported more as it ran
         save_results(run, results)
         run.end(FINISHED)

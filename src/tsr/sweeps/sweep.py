@@ -1,96 +1,55 @@
 """A sweep: a parent run, and a child for each trial.
 
-A new sweep and a resumed one take the same path: run each trial that has not finished.
+A new sweep, a resumed one and an extended one take the same path: run each trial that has not finished.
 """
 
 import json
 import logging
+from collections import deque
 from contextlib import suppress
+from typing import Any
 
 import torch
 
-from tsr.config.hydra_node import require_slurm
-from tsr.config.plan import Plan, Trial
+from tsr.config.plan import Plan, Trial, name_of
 from tsr.config.schema import RunConfig
-from tsr.errors import InputError, TsrError
+from tsr.errors import TsrError
 from tsr.interrupts import on_interrupt
-from tsr.processes import usable_cores
 from tsr.progress import Bar
+from tsr.reports.report import attach_report
 from tsr.runs.datasets import load_splits
-from tsr.runs.preflight import check, choose_hardware, fit_to_machine, rule_out_bf16
-from tsr.runs.provenance import record_sweep
-from tsr.runs.train import is_synthetic, save_results, start_run
+from tsr.runs.preflight import fit_to_machine
+from tsr.runs.train import save_results, start_run
 from tsr.sweeps.launchers.base import Launcher
-from tsr.sweeps.launchers.job_commands import require_consent
 from tsr.sweeps.launchers.local import LocalLauncher, most_at_once
-from tsr.sweeps.search import Search, possible_configs
+from tsr.sweeps.search import Search
 from tsr.tasks.registry import task_of
-from tsr.tracking.artifacts import CONFIG, MODEL, PLAN
+from tsr.tracking.artifacts import CONFIG, MODEL
+from tsr.tracking.best import name_best
 from tsr.tracking.record import (
     DELETED,
     FAILED,
     FINISHED,
-    SWEEP,
+    KILLED,
+    PRUNED,
     RunRecord,
     Tag,
-    comparable,
     leader,
     ranked,
-    shared_monitor,
 )
 from tsr.tracking.run import DeletedError, Run
-from tsr.tracking.store import Store, open_store
+from tsr.tracking.store import MAX_NAME, Store
 from tsr.training.hardware import set_up_process
 
 log = logging.getLogger(__name__)
-
-
-def start_sweep(plan: Plan, command: str) -> "Sweep":
-    """Check every trial, and only then create the sweep."""
-    check_launcher(plan, consent=True)
-    corners = [trial.config for trial in Search(plan, plan.search).corners()] if plan.search else []
-    configs = check([*(trial.config for trial in plan.trials), *corners])
-    _require_comparable(configs, is_search=bool(plan.search))
-    if plan.on_slurm:  # the rest is chosen on the node that trains
-        configs = rule_out_bf16(configs)
-    else:
-        at_once = most_at_once(configs, plan.size, plan.launcher_settings["n_jobs"])
-        configs = choose_hardware(configs, usable_cores() // at_once)
-    plan = plan.with_configs(configs[: len(plan.trials)])
-    store = open_store(create=True)
-    synthetic = all(map(is_synthetic, configs))
-    tags = {Tag.COMMAND: command} | ({Tag.SYNTHETIC: "true"} if synthetic else {})
-    parent = store.create(plan.name + " (synthetic)" * synthetic, SWEEP, tags, {PLAN: plan.to_json()})
-    record_sweep(parent, possible_configs(plan))
-    log.info("sweep %s: %s", parent.id, parent.record.name)
-    return Sweep(store, parent, plan, [])
-
-
-def _require_comparable(configs: list[RunConfig], is_search: bool) -> None:
-    if len(monitors := {task_of(config).monitor for config in configs}) > 1 and is_search:
-        raise InputError("a search needs one score to improve, so its trials cannot differ in 'trainer.monitor'.")
-    for name in (monitor.name.removeprefix("val_") for monitor in monitors):
-        if len({repr(config.metrics[name]) for config in configs if config.metrics.get(name)}) > 1:
-            raise InputError(
-                f"the trials differ in 'metrics.{name}', which ranks them. Give each form of the metric its own name."
-            )
-
-
-def check_launcher(plan: Plan, consent: bool) -> None:
-    """With `consent`, the plan's jobs may run the commands in its settings."""
-    if plan.on_slurm:
-        require_slurm()
-        from tsr.sweeps.launchers.slurm import check_cluster
-
-        require_consent(plan.launcher_settings, consent)
-        check_cluster(plan.launcher_settings)
 
 
 class Sweep:
     def __init__(self, store: Store, parent: Run, plan: Plan, trials: list[RunRecord], force: bool = False) -> None:
         self.store, self.parent, self.plan, self.force = store, parent, plan, force
         self.records = {record.trial: record for record in trials}
-        self.search = Search(plan, plan.search, len(self.records)) if plan.search else None
+        self.taken: set[int] = set()  # the trials that were done or under way when this command began
+        self.search = Search(plan, plan.search, trials) if plan.search else None
 
     @property
     def configs(self) -> list[RunConfig]:
@@ -103,15 +62,41 @@ class Sweep:
     def run(self) -> RunRecord:
         """Run the trials that are not done, and close the parent."""
         with self.parent.truthful():
+            self._relabel()
             launcher = self._launcher()
             adopted = self._adopt(launcher)
             done = {number for number, record in self.records.items() if record.is_done}
-            for number in done:
+            for number in sorted(done):
                 self._learn_from(Run(self.store.client, self.records[number]))
-            if len(done) < self.plan.size:
-                self._run_trials(launcher, sorted(set(range(self.plan.size)) - done - adopted))
+            self.taken = done | adopted
+            firsts = range(self.search.settings.n_trials if self.search else self.plan.size)
+            due = [*(repeat for first in firsts for repeat in self._repeats(first, FINISHED)), *firsts]
+            if (waiting := deque(number for number in due if number not in self.taken)) or adopted:
+                self._run_trials(launcher, waiting, len(done) + sum(len(self._repeats(n, PRUNED)) for n in done))
             self._close()
         return self.parent.record
+
+    def _repeats(self, number: int, *statuses: str) -> range:
+        """The other seeds of a search's config, if this trial is its first, and has ended with such a status."""
+        record = self.records.get(number)
+        if self.search and record and record.draw == number and record.status in statuses:
+            return self.search.numbers(number)[1:]
+        return range(0)
+
+    def _relabel(self) -> None:
+        """After an extension, the earlier trials may differ in a key that was not swept when they began."""
+        for number, record in self.records.items():
+            if self.search:
+                swept = record.swept | self.search.seed_of(number)
+            else:
+                swept = self.plan.trials[number].swept if number < self.plan.size else record.swept
+            if swept.keys() != record.swept.keys():
+                run, is_renamed = Run(self.store.client, record), record.name != _name(record.swept, number)
+                name: dict[str, object] = {} if is_renamed else {Tag.RUN_NAME: _name(swept, number)}
+                with suppress(DeletedError):
+                    began = swept if record.params else None  # one that has not begun will log its params itself
+                    run.log_once(params=began, tags={Tag.SWEPT: json.dumps(swept), **name})
+                self.records[number] = run.refresh()
 
     def _launcher(self) -> Launcher:
         if self.plan.on_slurm:
@@ -131,8 +116,9 @@ class Sweep:
                 self.records[run.record.trial] = run.refresh()
         return adopted
 
-    def _run_trials(self, launcher: Launcher, waiting: list[int]) -> None:
-        size, ended = self.plan.size, self.plan.size - len(waiting) - launcher.busy
+    def _run_trials(self, launcher: Launcher, waiting: deque[int], ended: int) -> None:
+        """`ended` also counts the trials that a search has no need of."""
+        size = self.plan.size
         under_way = f"; {launcher.busy} of them under way already" if launcher.busy else ""
         log.info("%d of %d trials to run, %d at once%s", size - ended, size, launcher.slots, under_way)
         try:
@@ -140,75 +126,80 @@ class Sweep:
                 while waiting or launcher.busy:
                     deleted = []
                     while waiting and launcher.has_room:
-                        run, trial = self._prepare(waiting.pop(0))
+                        number = waiting.popleft()
+                        if not (trial := self.search.numbered(number) if self.search else self.plan.trials[number]):
+                            ended += max(1, len(self.plan.seeds))
+                            continue
+                        run, trial = self._prepare(number, trial)
                         try:
                             self._launch(launcher, run, trial)
                         except DeletedError:
                             deleted.append(run)
-                    for run in [*deleted, *launcher.wait()]:
-                        ended += 1
+                    for run in [*deleted, *(launcher.wait() if launcher.busy else [])]:
                         self._learn_from(run)
+                        number = run.record.trial
+                        waiting.extendleft(n for n in self._repeats(number, FINISHED)[::-1] if n not in self.taken)
+                        ended += 1 + len(self._repeats(number, PRUNED, FAILED, KILLED, DELETED))
                         _announce(run.record, f"[{ended}/{size}]")
                     bar.update(ended + launcher.progress, f"{ended} of {size} trials")
         finally:
             with suppress(TsrError):
                 launcher.close()
 
-    def _prepare(self, number: int) -> tuple[Run, Trial]:
-        record = self.records.get(number)
+    def _prepare(self, number: int, trial: Trial) -> tuple[Run, Trial]:
         tags: dict[Tag, object] = {Tag.TRIAL: number}
         if self.search:
-            drawn = json.loads(record.tags[Tag.DRAWN]) if record else self.search.draw(number)
-            trial, tags[Tag.DRAWN] = self.search.trial(drawn), json.dumps(drawn)
+            tags |= self.search.tags(number)
             config = trial.config.changed("data", fingerprint=load_splits(trial.config.data).fingerprint)
             trial = trial.model_copy(update={"config": config})
-        else:
-            trial = self.plan.trials[number]
-            config = trial.config
-        tags |= {Tag.SWEPT: json.dumps(trial.swept), Tag.COMMAND: trial.command()}
-        if record:
+        if record := self.records.get(number):
             return Run(self.store.client, record), trial
-        return start_run(self.store, config, trial.name or f"trial {number}", tags, self.parent), trial
+        tags |= {Tag.SWEPT: json.dumps(trial.swept), Tag.COMMAND: trial.command()}
+        return start_run(self.store, trial.config, _name(trial.swept, number), tags, self.parent), trial
 
     def _launch(self, launcher: Launcher, run: Run, trial: Trial) -> None:
-        if run.record.trial in self.records:
+        if (number := run.record.trial) in self.records:
             self.store.claim(run, self.force)
         with run.truthful():
-            launcher.launch(run, trial, self.search.pruner(trial.config.trainer.max_epochs) if self.search else None)
+            pruner = self.search.pruner(number, trial.config.trainer.max_epochs) if self.search else None
+            launcher.launch(run, trial, pruner)
 
     def _learn_from(self, run: Run) -> None:
         self.records[run.record.trial] = run.record
         if self.search:
-            self.search.tell(run, json.loads(run.record.tags[Tag.DRAWN]))
+            self.search.tell(run)
 
     def _close(self) -> None:
         present = {record.id for record in self.store.trials(self.parent.record)}
         for number, record in self.records.items():
             if record.id not in present:
                 self.records[number] = Run(self.store.client, record).refresh()
-        if best := leader(self.ranking):
-            name = shared_monitor(self.ranking).name
-            if self.search and self.configs[0].trainer.test and "test_acc" not in best.metrics:
-                self._test(self.search, Run(self.store.client, best))
-            with suppress(DeletedError):
-                if comparable(self.ranking):
-                    self.parent.log({f"best_{name}": best.metrics[name]}, tags={Tag.BEST: best.id})
-        if missing := [record.status for record in self.records.values() if not record.is_done]:
-            fate = "did not finish" + ", or were deleted" * (DELETED in missing)
-            self.parent.end(FAILED, f"{len(missing)} of {self.plan.size} trials {fate}")
-        else:
-            self.parent.end(FINISHED)
+        if (best := leader(self.ranking)) and self.search and self.configs[0].trainer.test:
+            for record in filter(None, map(self.records.get, self.search.numbers(best.draw))):
+                if record.status == FINISHED and "test_acc" not in record.metrics:
+                    self._test(self.search, Run(self.store.client, record))
+        name_best(self.parent, self.ranking)
+        missing = [record.status for record in self.records.values() if not record.is_done]
+        fate = "did not finish" + ", or were deleted" * (DELETED in missing)
+        status = FAILED if missing else FINISHED
+        if self.parent.refresh().status != DELETED:
+            attach_report(self.store, self.parent, status)  # first, so that every finished sweep has it
+        self.parent.end(status, f"{len(missing)} of {len(self.records)} trials {fate}" if missing else "")
         if self.parent.record.status == DELETED:
             log.warning("the sweep was deleted in MLflow, and its trials went on. %s", self.parent.restore_hint)
 
-    def _test(self, search: Search, best: Run) -> None:
-        config = search.trial(json.loads(best.record.tags[Tag.DRAWN])).config
+    def _test(self, search: Search, run: Run) -> None:
+        config = search.trial(search.drawn[run.record.draw], run.record.trial).config
         if (splits := load_splits(config.data)).test:
-            trainer = fit_to_machine(RunConfig.from_yaml(best.read(CONFIG), CONFIG)).trainer
+            trainer = fit_to_machine(RunConfig.from_yaml(run.read(CONFIG), CONFIG)).trainer
             set_up_process(trainer.device, int(trainer.threads))
             task = task_of(config.model_copy(update={"trainer": trainer}))
-            save_results(best, task.test(best.read(MODEL), splits, torch.device(trainer.device)))
-            self.records[best.record.trial] = best.refresh()
+            save_results(run, task.test(run.read(MODEL), splits, torch.device(trainer.device)))
+            self.records[run.record.trial] = run.refresh()
+
+
+def _name(swept: dict[str, Any], number: int) -> str:
+    return name_of(swept)[:MAX_NAME] or f"trial {number}"
 
 
 def _announce(record: RunRecord, position: str) -> None:

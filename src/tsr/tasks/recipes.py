@@ -38,6 +38,7 @@ def recipe_of(config: RunConfig, monitor: Monitor) -> Recipe:
         stop=build(config.stop, STOP_RULE, "stop") if config.stop else None,
         keep_best=trainer.keep == "best",
         bf16=trainer.precision == "bf16",
+        extended_after=[0, *trainer.stages][-2],
         loop=Loop(**{field.name: getattr(trainer, field.name) for field in fields(Loop)}),
     )
 

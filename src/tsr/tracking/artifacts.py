@@ -3,6 +3,7 @@
 CONFIG = "config.yaml"
 MODEL = "model.safetensors"
 CHECKPOINT = "checkpoint.pt"
+LAST_EPOCH = "last_epoch.pt"  # a finished run's checkpoint, from which it can train on
 ENVIRONMENT = "environment.json"
 ALLOWED_CODE = "allowed_code.json"
 LAYERS = "layers.txt"

@@ -3,9 +3,11 @@
 import json
 import math
 import shlex
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import StrEnum
+from statistics import fmean
 from typing import Any
 
 from tsr.monitor import Monitor
@@ -14,6 +16,7 @@ from tsr.monitor import Monitor
 class Tag(StrEnum):
     FORMAT = "tsr.format"
     KIND = "tsr.kind"
+    RUN_NAME = "mlflow.runName"
     PARENT = "mlflow.parentRunId"
     TRIAL = "tsr.trial"  # its number in the sweep
     SWEPT = "tsr.swept"  # what differs in it, as JSON
@@ -21,6 +24,7 @@ class Tag(StrEnum):
     DRAW = "tsr.draw"  # the number of that config in its search. Trials that share it differ only in their seed
     BEST = "tsr.best_trial"
     DELETED_TRIALS = "tsr.deleted_trials"  # the numbers of those that `tsr delete` has removed for good
+    PURGED = "tsr.purged"  # `tsr delete` has removed its files
     NAME = "tsr.name"  # the one that the user gave it, which stands for its id
     COMMAND = "tsr.command"
     OWNER = "tsr.owner"
@@ -65,13 +69,22 @@ class RunRecord:
         return self.id[:8]
 
     @property
+    def handle(self) -> str:
+        """What stands for it in a command."""
+        return self.tags.get(Tag.NAME) or self.short_id
+
+    @property
     def reference(self) -> str:
-        """What stands for it in a command, ready for a shell."""
-        return shlex.quote(self.tags.get(Tag.NAME) or self.short_id)
+        """Its handle, ready for a shell."""
+        return shlex.quote(self.handle)
 
     @property
     def is_sweep(self) -> bool:
         return self.tags.get(Tag.KIND) == SWEEP
+
+    @property
+    def kind_name(self) -> str:
+        return "sweep" if self.is_sweep else "run"
 
     @property
     def is_open(self) -> bool:
@@ -84,6 +97,11 @@ class RunRecord:
     @property
     def trial(self) -> int:
         return int(self.tags[Tag.TRIAL])
+
+    @property
+    def draw(self) -> int:
+        """Of a search's trial. Those of 0.1.0 each had a config of their own."""
+        return int(self.tags.get(Tag.DRAW, self.trial))
 
     @property
     def swept(self) -> dict[str, Any]:
@@ -149,15 +167,34 @@ def ranking_note(records: list[RunRecord]) -> str:
 
 
 def ranked(records: list[RunRecord], monitor: Monitor | None = None) -> list[RunRecord]:
-    """Finished runs first, by their shared monitor and then validation loss. Those that mix two codes come after."""
+    """Finished runs first, by their shared monitor and then validation loss. Those that mix two codes come after.
+
+    The trials of one search go by the mean over their config's seeds, and a config that lacks some comes after.
+    """
     by = monitor or shared_monitor(records)
+    repeats = seed_scores(records, by.name)
 
     def rank(record: RunRecord) -> tuple[float, ...]:
         score = record.score(by.name)
         scores = math.inf if score is None else -by.merit(score), record.score("val_loss") or 0
-        return record.status != FINISHED, Tag.CODE_CHANGED in record.tags, *scores, record.started
+        if score is not None and (shared := repeats.get(record.id)):
+            return False, False, -len(shared), -by.merit(fmean(shared)), record.draw, *scores
+        return record.status != FINISHED, Tag.CODE_CHANGED in record.tags, 0, *scores, record.started
 
     return sorted(records, key=rank)
+
+
+def seed_scores(records: list[RunRecord], metric: str) -> dict[str, list[float]]:
+    """If these are the trials of one search with several seeds: for each that counts, the scores of all its seeds."""
+    if len({record.tags.get(Tag.PARENT) for record in records}) > 1 or not any(Tag.DRAW in r.tags for r in records):
+        return {}
+    by_draw, scores = defaultdict(list), {}
+    for record in records:
+        counts = record.status == FINISHED and Tag.CODE_CHANGED not in record.tags
+        if counts and (score := record.score(metric)) is not None:
+            by_draw[record.draw].append(score)
+            scores[record.id] = by_draw[record.draw]
+    return scores if len(scores) > len(by_draw) else {}
 
 
 def leader(ranking: list[RunRecord]) -> RunRecord | None:

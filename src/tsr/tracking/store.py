@@ -1,9 +1,7 @@
-"""Opening the store, and finding runs in it."""
+"""Opening the store, and creating and listing its runs."""
 
-import itertools
 import logging
 import os
-import re
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import cached_property
@@ -16,25 +14,28 @@ from mlflow.exceptions import MlflowException
 from tsr.errors import InputError, require_format
 from tsr.interrupts import always_on_interrupt
 from tsr.scope import once_per_call
+from tsr.tracking.best import mend_best
 from tsr.tracking.client import (
     configure_mlflow,
     repeating,
-    restore_hint,
     store_call,
     to_record,
     without_passwords,
 )
+from tsr.tracking.finding import NAMED, newest, referred_to, refuse_deleted
 from tsr.tracking.liveness import mark_dead_runs
 from tsr.tracking.local import HOME_TAG, create_database, follow_move, local_database, sqlite_uri
+from tsr.tracking.names import Name, numbered
 from tsr.tracking.owner import describe_owner, is_alive, this_process
 from tsr.tracking.queries import search_runs
-from tsr.tracking.record import FINISHED, FORMAT, KILLED, RUNNING, SWEEP, TRAINING, RunRecord, Tag
+from tsr.tracking.record import FORMAT, KILLED, RUNNING, SWEEP, TRAINING, RunRecord, Tag
 from tsr.tracking.run import Run
 from tsr.tracking.schema import require_schema
 from tsr.tracking.server import DATABASES, address, require_answer
 from tsr.trust import resume_command
 
 log = logging.getLogger(__name__)
+MAX_NAME = 250  # characters, in MLflow
 
 
 @once_per_call
@@ -44,9 +45,10 @@ def _opened() -> set[str]:
 
 
 def open_store(create: bool = False, uri: str | None = None) -> "Store":
-    """The store that MLFLOW_TRACKING_URI names, or else ./mlruns, with the runs of dead processes marked."""
+    """The store that MLFLOW_TRACKING_URI names, or else ./mlruns, brought up to date with deaths and deletions."""
     store = Store(uri or os.environ.get("MLFLOW_TRACKING_URI"), create, probe=True)
     mark_dead_runs(store)
+    mend_best(store)
     return store
 
 
@@ -102,18 +104,30 @@ class Store:
             if record.tags.get(Tag.OWNER) == self._owner:
                 Run(self.client, record).end(KILLED, "interrupted")
                 if Tag.PARENT not in record.tags:
-                    log.info("interrupted. To continue: %s", resume_command(record.short_id))
+                    log.info("interrupted. To continue: %s", resume_command(record.handle))
 
     def claim(self, run: Run, force: bool = False) -> None:
-        """Take an interrupted run over. `force` vouches that its owner on another machine is gone."""
+        """Take an interrupted run over."""
+        with self.lock() if self.writable else nullcontext():
+            self.require_idle(run, force)
+            run.reopen(self._owner)
+
+    def require_idle(self, run: Run, force: bool = False) -> None:
+        """Refuse to change a run that is running. `force` vouches that its owner on another machine is gone."""
+        self._require_writable()
+        owner = run.refresh().tags.get(Tag.OWNER, "")
+        alive = is_alive(owner) if run.record.is_open else False
+        if alive or (alive is None and not force):
+            hint = "" if alive else " If that is no longer so, add --force."
+            record = run.record
+            raise InputError(f"{record.kind_name} {record.reference} is running, in {describe_owner(owner)}.{hint}")
+
+    def rename(self, run: Run, name: Name) -> None:
         self._require_writable()
         with self.lock():
-            owner = run.refresh().tags.get(Tag.OWNER, "")
-            alive = is_alive(owner) if run.record.is_open else False
-            if alive or (alive is None and not force):
-                hint = "" if alive else " If that is no longer so, add --force."
-                raise InputError(f"run {run.record.short_id} is running, in {describe_owner(owner)}.{hint}")
-            run.reopen(self._owner)
+            text = name.among({text: other for text, other in self.names().items() if other.id != run.id})
+            run.log(tags={Tag.NAME: text, Tag.RUN_NAME: text})
+        run.refresh()
 
     def experiment_id(self) -> str:
         """The experiment for new runs. A deleted one keeps its name, so the next gets a number."""
@@ -121,7 +135,7 @@ class Store:
         tags = {"mlflow.experimentKind": "custom_model_development"}  # or the UI opens a view without runs
         home = self.database.parent.as_uri() if self.database else None
         with self.lock(), store_call():
-            for name in itertools.chain([wanted], (f"{wanted}-{number}" for number in itertools.count(2))):
+            for name in numbered(wanted):
                 if (experiment := self.client.get_experiment_by_name(name)) is None:
                     if name != wanted:
                         log.info("the experiment '%s' was deleted, so new runs go to '%s'", wanted, name)
@@ -137,7 +151,12 @@ class Store:
         return experiment.experiment_id
 
     def create(
-        self, name: str, kind: str, tags: Mapping[Tag, object], files: Mapping[str, str], parent: Run | None = None
+        self,
+        name: str | Name,
+        kind: str,
+        tags: Mapping[Tag, object],
+        files: Mapping[str, str | bytes],
+        parent: Run | None = None,
     ) -> Run:
         """A running run that this process owns, with the files that resuming it would need."""
         experiment = parent.record.experiment_id if parent else self.experiment_id()
@@ -145,28 +164,35 @@ class Store:
         texts = {str(key): str(value) for key, value in tags.items()} | (
             {Tag.PARENT.value: parent.id} if parent else {}
         )
-        with store_call():
-            run = Run(self.client, to_record(self.client.create_run(experiment, tags=texts, run_name=name[:250])))
+        with self.lock() if isinstance(name, Name) else nullcontext(), store_call():
+            if isinstance(name, Name):
+                name = texts[Tag.NAME.value] = name.among(self.names())
+            run = Run(self.client, to_record(self.client.create_run(experiment, tags=texts, run_name=name[:MAX_NAME])))
             with run.truthful():
                 for file, content in files.items():
                     run.save(file, content)
         return run
+
+    def names(self) -> dict[str, RunRecord]:
+        return {record.tags[Tag.NAME]: record for record in self.search(NAMED)}
 
     @store_call()
     def run(self, run_id: str) -> Run:
         return Run(self.client, to_record(self.client.get_run(run_id)))
 
     @store_call()
-    def search(self, condition: str, limit: int | None = None) -> list[RunRecord]:
-        """tsr's runs that meet an MLflow filter, the newest first."""
+    def search(self, condition: str, limit: int | None = None, deleted: bool = False) -> list[RunRecord]:
+        """tsr's runs that meet an MLflow filter, the newest first: those that are active, or those that are not."""
         ours = " AND ".join(filter(None, [condition, f"tags.`{Tag.KIND}` != ''"]))
-        found = {record.id: record for record in search_runs(self.client, ours, limit)}  # a new run shifts the pages
+        found = {
+            record.id: record for record in search_runs(self.client, ours, limit, deleted)
+        }  # a new run shifts the pages
         return sorted(found.values(), key=lambda record: -record.started)[:limit]
 
     def trainings(self) -> list[RunRecord]:
         condition = f"tags.`{Tag.KIND}` = '{TRAINING}'"
         if not (records := self.search(condition)):
-            self._refuse_deleted(condition)
+            refuse_deleted(self, condition)
         return records
 
     def trials(self, sweep: RunRecord) -> list[RunRecord]:
@@ -174,50 +200,20 @@ class Store:
         newest = {record.trial: record for record in reversed(self.search(f"tags.`{Tag.PARENT}` = '{sweep.id}'"))}
         return [newest[number] for number in sorted(newest)]
 
-    @store_call()
     def deleted_trials(self, sweep: RunRecord, present: list[RunRecord]) -> list[int]:
         """The numbers of those that were deleted, with tsr or in MLflow, and have not been trained anew."""
-        hidden = search_runs(self.client, f"tags.`{Tag.PARENT}` = '{sweep.id}'", None, deleted=True)
+        hidden = self.search(f"tags.`{Tag.PARENT}` = '{sweep.id}'", deleted=True)
         numbers = {record.trial for record in hidden} | set(map(int, sweep.tags.get(Tag.DELETED_TRIALS, "").split()))
         return sorted(numbers - {record.trial for record in present})
 
-    @store_call()
-    def _refuse_deleted(self, condition: str) -> None:
-        """Say so if what was not found has been deleted."""
-        for record in search_runs(self.client, condition, limit=1, deleted=True):
-            what, command = f"run {record.short_id}", f"runs restore --run-id {record.id}"
-            if (experiment := self.client.get_experiment(record.experiment_id)).lifecycle_stage != "active":
-                what = f"the experiment '{experiment.name}', with {what},"
-                command = f"experiments restore --experiment-id {experiment.experiment_id}"
-            raise InputError(f"{what} was deleted. {restore_hint(self.uri, command)}")
-
     def find(self, reference: str, kind: str | None, latest: Callable[[], list[RunRecord]] | None = None) -> Run:
-        """The run that an id, a prefix of one, or `latest` means."""
-        if reference == "latest":
-            finished = f" AND attributes.status = '{FINISHED}'" if kind == TRAINING else ""
-            condition = f"tags.`{Tag.KIND}` = '{kind}'{finished}" if kind else f"attributes.status != '{FINISHED}'"
-            found = latest() if latest else self.search(condition, limit=1)
-            if not found:
-                self._refuse_deleted(condition)
-                what = {TRAINING: "finished training run", SWEEP: "sweep", None: "unfinished run or sweep"}[kind]
-                raise InputError(f"there is no {what} in {self.name}.")
-        else:
-            if not re.fullmatch("[0-9a-f]{1,32}", reference.lower()):
-                raise InputError(f"there is no run '{reference}': give an id that tsr runs lists, or latest.")
-            condition = f"attributes.run_id LIKE '{reference.lower()}%'"
-            if not (found := self.search(condition, limit=5)):
-                self._refuse_deleted(condition)
-                raise InputError(
-                    f"there is no run '{reference}' in {self.name}. If it is in another store, set MLFLOW_TRACKING_URI."
-                )
-            if len(found) > 1:
-                raise InputError(f"'{reference}' fits several runs: {', '.join(record.id[:12] for record in found)}.")
-        record = found[0]
+        """The run that a name, an id, the start of one, or `latest` means."""
+        record = newest(self, kind, latest) if reference == "latest" else referred_to(self, reference)
         require_format(int(record.tags.get(Tag.FORMAT, 0)), FORMAT, f"run {record.short_id}")
         if kind == TRAINING and record.is_sweep:
-            raise InputError(f"{record.short_id} is a sweep. Name one of its trials: tsr runs {record.short_id}")
+            raise InputError(f"{record.reference} is a sweep. Name one of its trials: tsr runs {record.reference}")
         if kind == SWEEP and not record.is_sweep:
             parent = record.tags.get(Tag.PARENT)
-            raise InputError(f"{record.short_id} is not a sweep." + (f" Its sweep is {parent[:8]}." if parent else ""))
-        log.info("%s %s: %s", "sweep" if record.is_sweep else "run", record.id, record.name)
+            raise InputError(f"{record.reference} is not a sweep." + (f" Its sweep is {parent[:8]}." if parent else ""))
+        log.info("%s %s: %s", record.kind_name, record.id, record.name)
         return Run(self.client, record)

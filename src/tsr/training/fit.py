@@ -28,6 +28,7 @@ CHATTY = (
 )  # fmt: skip
 # Gets the run's state after each epoch. None stands for one that cannot be resumed exactly.
 EpochDone = Callable[[Checkpoint | None], None]
+Keep = Callable[[Checkpoint], None] | None
 
 
 def fit(
@@ -38,10 +39,12 @@ def fit(
     epoch_done: EpochDone = lambda checkpoint: None,
     addons: Addons | None = None,
     watchers: Sequence[Callback | Logger] = (),
+    keep_last: Keep = None,
 ) -> None:
     """Train for the epochs that are left. The model ends on the device, with the weights that the run keeps.
 
-    `watchers` are tsr's own, and content with bundles.
+    `watchers` are tsr's own, and content with bundles. `keep_last` gets the state that a longer run could go on from,
+    if there is one.
     """
     addons, module.batches = addons or Addons(), data.train.batches
     if checkpoint:
@@ -57,9 +60,8 @@ def fit(
         else:
             data.prepare = module.prepare
         with _quietly():
-            trainer = make_trainer(
-                module, device, addons, Epochs(Checkpoints(checkpoint), epoch_done, addons), watchers
-            )
+            epochs = Epochs(Checkpoints(checkpoint), epoch_done, addons, keep_last)
+            trainer = make_trainer(module, device, addons, epochs, watchers)
             trainer.fit(module.train(), data, ckpt_path=IN_MEMORY if checkpoint else None)
         module.on_save_checkpoint(final := {"finished": True, "state_dict": module.state_dict()})
         epoch_done(final)
@@ -77,8 +79,9 @@ def can_bundle(module: TaskModule, addons: Addons) -> bool:
 class Epochs(Callback):
     """The first of the callbacks, so that the others find each epoch seeded and its scores logged."""
 
-    def __init__(self, checkpoints: Checkpoints, epoch_done: EpochDone, addons: Addons) -> None:
+    def __init__(self, checkpoints: Checkpoints, epoch_done: EpochDone, addons: Addons, keep_last: Keep = None) -> None:
         self.checkpoints, self.epoch_done, self.addons, self.has_trained = checkpoints, epoch_done, addons, False
+        self.keep_last = keep_last if addons.can_resume else None
 
     def on_train_epoch_start(self, trainer: Trainer, module: Any) -> None:
         if self.has_trained:
@@ -88,6 +91,11 @@ class Epochs(Callback):
                 logger.save()
             self.epoch_done(self.checkpoints.take(trainer) if self.addons.can_resume else None)
         module.open_epoch()
+
+    def on_train_end(self, trainer: Trainer, module: Any) -> None:
+        """Before the other callbacks put their last touches to the weights."""
+        if self.keep_last and len(module.history) == module.recipe.epochs and not module.stops_early:
+            self.keep_last(self.checkpoints.take(trainer))
 
     def on_validation_epoch_end(self, trainer: Trainer, module: Any) -> None:
         scores = module.close_split("val")

@@ -3,6 +3,7 @@
 import copy
 import math
 import time
+import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any
@@ -103,9 +104,22 @@ class TaskModule(LightningModule, ABC):
             scheduler.step()
 
     def on_train_start(self) -> None:
+        if self.recipe.schedule_each_step and 0 < len(self.history) == self.recipe.extended_after:
+            self._join_longer_schedule()
         captured = bool(self.batch_sizes) and self.device.type == "cuda" and can_capture(self, self.optimizer)
         place_counters(self.optimizer, captured)
         self.step: Step = GraphedStep(self._step, self.optimizer, self.device) if captured else self._step
+
+    def _join_longer_schedule(self) -> None:
+        """The checkpoint's schedule has run out. Go on where that of a run of the new length would be."""
+        assert self.recipe.scheduler
+        for group in self.optimizer.param_groups:
+            group["lr"] = group.get("initial_lr", group["lr"])
+        steps = self.recipe.total_steps(self.batches)
+        self.scheduler = self.trainer.lr_scheduler_configs[0].scheduler = self.recipe.scheduler(self.optimizer, steps)
+        with warnings.catch_warnings(action="ignore", category=UserWarning):  # that the optimizer has not stepped
+            for _ in range(steps // self.recipe.epochs * len(self.history)):
+                self.scheduler.step()
 
     def training_step(self, batch: Batch, batch_idx: int) -> Output | None:
         if self.batch_sizes:

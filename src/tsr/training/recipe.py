@@ -47,6 +47,7 @@ class Recipe:
     keep_best: bool = True
     bf16: bool = False
     loop: Loop = Loop()
+    extended_after: int = 0  # these epochs were trained on the schedule of a shorter run
 
     def total_steps(self, batches: int) -> int:
         """The optimizer's steps, if an epoch has so many batches."""

@@ -1,0 +1,91 @@
+"""Adding to a sweep. Once the larger plan is saved, the sweep is like any other that has trials left."""
+
+import logging
+import re
+from collections.abc import Sequence
+
+from tsr.config.compose import Composer
+from tsr.config.extension import extended
+from tsr.config.plan import Plan
+from tsr.errors import InputError
+from tsr.interrupts import uninterrupted
+from tsr.runs.preflight import check
+from tsr.runs.provenance import Environment
+from tsr.runs.resume import Permits, check_code, read_start
+from tsr.runs.train import is_synthetic
+from tsr.sweeps.resume import code_left, is_complete, on_this_machine, take_over, with_its_data
+from tsr.sweeps.start import check_launcher, require_comparable, with_hardware
+from tsr.sweeps.sweep import Sweep
+from tsr.tracking.artifacts import PLAN
+from tsr.tracking.client import store_call
+from tsr.tracking.names import Name
+from tsr.tracking.record import Tag
+from tsr.tracking.run import Run
+from tsr.tracking.store import MAX_NAME, Store
+from tsr.trust import trusted
+
+log = logging.getLogger(__name__)
+MAX_COMMANDS = 7000  # characters. MLflow takes 8,000 in a tag
+
+
+def extend_sweep(
+    store: Store, parent: Run, overrides: Sequence[str], name: Name | None, command: str, permits: Permits
+) -> Sweep:
+    saved = Plan.from_json(stored := read_start(parent, PLAN))
+    trials = store.trials(parent.record)
+    store.require_idle(parent, permits.force)
+    composer = _composer(parent, saved)
+    earlier = with_its_data(on_this_machine(saved, permits))
+    plan = extended(earlier, composer, overrides)
+    if name:
+        store.rename(parent, name)
+    if plan.size == saved.size and is_complete(store, parent.record, saved, trials):
+        log.info("it lacks none of that, so there is nothing to train")
+        return Sweep(store, parent, saved, trials)
+    if plan.launcher_settings != saved.launcher_settings:
+        check_launcher(plan, consent=True)
+    old, new = [t.config for t in earlier.trials], [t.config for t in plan.trials[len(saved.trials) :]]
+    if new:
+        new = with_hardware(plan, check(new))
+        require_comparable([*old, *new], is_search=False)
+    plan = plan.with_configs([*old, *new])
+    left, began = code_left(plan, trials), Environment.of(parent)
+    if began and began.user_code is not None:  # a new value may bring new files
+        began = began.model_copy(update={"user_code": (left.user_code or {}) | began.user_code})
+    check_code(left, [parent], permits, command, [began] if began else [])
+    with uninterrupted():
+        take_over(store, parent, stored, plan, permits)
+        with parent.truthful():
+            if began and began.user_code is not None:
+                began.save(parent)
+            parent.save(PLAN, plan.with_configs([*(trial.config for trial in saved.trials), *new]).to_json())
+            _retag(parent, saved, plan, command)
+    sweep = Sweep(store, parent, plan, store.trials(parent.record), permits.force)
+    sweep.run()
+    return sweep
+
+
+def _composer(parent: Run, plan: Plan) -> Composer:
+    """Without the user's folder, a grid's new trials would silently miss the interpolations in it."""
+    folder = re.search(
+        r" (--config-dir|--config-path|-cd|-cp)[ =]('[^']*'|\S+)", parent.record.tags.get(Tag.COMMAND, "")
+    )
+    if folder and not (trusted().folders or plan.search):
+        raise InputError(f"this sweep has configs of your own. Name their folder again: --config-dir {folder[2]}")
+    return Composer(trusted().folders, None if plan.search else plan.trials[0].config_name)
+
+
+def _retag(parent: Run, before: Plan, after: Plan, command: str) -> None:
+    """Its commands so far, and its name, unless the user has chosen that."""
+    tags: dict[str, object] = {}
+    record = parent.record
+    commands = record.tags.get(Tag.COMMAND, "").split("\n")
+    if command not in commands and len(text := "\n".join([*commands, command])) <= MAX_COMMANDS:
+        tags[Tag.COMMAND] = text
+    synthetic = all(is_synthetic(trial.config) for trial in after.trials)
+    if Tag.NAME not in record.tags and record.name in (before.name, f"{before.name} (synthetic)"):
+        tags[Tag.RUN_NAME] = (after.name + " (synthetic)" * synthetic)[:MAX_NAME]
+    parent.log(tags=tags)
+    if Tag.SYNTHETIC in record.tags and not synthetic:
+        with store_call():
+            parent.client.delete_tag(parent.id, Tag.SYNTHETIC)
