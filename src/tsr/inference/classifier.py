@@ -78,8 +78,11 @@ class Classifier(nn.Module):
 
     def forward(self, pixels: Tensor, with_unknown: bool = False) -> Tensor:
         """Logits for preprocessed pixels (N, C, H, W), from 0 to 255."""
-        logits = self.network(scale(pixels, self.blueprint.scaling).contiguous(memory_format=self.memory_format))
+        logits = self.network(self.network_input(pixels))
         return logits if with_unknown or not self.finder else logits[:, :-1]
+
+    def network_input(self, pixels: Tensor) -> Tensor:
+        return scale(pixels, self.blueprint.scaling).contiguous(memory_format=self.memory_format)
 
     @torch.no_grad()
     def logits(self, prepared: Tensor, with_unknown: bool = False) -> Tensor:

@@ -1,6 +1,8 @@
 """Faster forms of stock layers. Each is tested against the plain one."""
 
 import importlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -62,6 +64,19 @@ def use_plain_layers(network: nn.Module) -> None:
     for layer in network.modules():
         if type(layer) in (ConvPool, Conv3, Dropout):
             layer.__class__ = type(layer).__bases__[0]
+
+
+@contextmanager
+def plain_layers(network: nn.Module) -> Iterator[None]:
+    """As `use_plain_layers`, for a while."""
+    kinds = [(layer, type(layer)) for layer in network.modules()]
+    use_plain_layers(network)
+    changed = [(layer, kind) for layer, kind in kinds if type(layer) is not kind]
+    try:
+        yield
+    finally:
+        for layer, kind in changed:
+            layer.__class__ = kind
 
 
 def _loops(name: str) -> Any:
