@@ -1,10 +1,36 @@
 """The pages and files of explore and evaluate."""
 
+import csv
+import io
 import json
+import os
 import shutil
+from dataclasses import replace
 
+import numpy as np
+import pytest
 from browsing import HOSTILE, open_offline
+from matplotlib.figure import Figure
 from samples import write_class_folders
+
+from tsr.analysis.distinct import one_per_sign
+from tsr.analysis.evaluation import Evaluation
+from tsr.analysis.mistakes import mistakes_csv, select
+from tsr.data.drawn.synthetic import draw_splits
+from tsr.data.signset import SignSet, origins_of
+from tsr.figures import fonts
+from tsr.figures.mistakes import Looks, add_mistakes
+from tsr.figures.page import Page
+from tsr.figures.style import class_label, to_png, wrap
+from tsr.files import write_files
+from tsr.inference.predictions import Predictions
+from tsr.inference.saliency import Saliency
+
+NAMES = ("止まれ", "منعطف خطير 50", "आगे मोड़ है", "=cmd")
+
+
+def table(content):
+    return list(csv.DictReader(io.StringIO(content.decode())))
 
 
 def test_explore_and_evaluate_on_a_users_own_signs(trained, browser):
@@ -18,6 +44,7 @@ def test_explore_and_evaluate_on_a_users_own_signs(trained, browser):
     assert HOSTILE[0] in text and "another split: 1." in text
     pictures = {path.stem for path in (trained.folder / "data").glob("*.png")}
     assert {"balanced", "preprocessing", "augmentation", "duplicates", "classes_val", "class_histograms"} <= pictures
+    assert "止まれ #2" in text
     assert "the model does not" in trained.refuses("evaluate", "latest", *data)
     trained.tsr("train", *data, "trainer.max_epochs=1", "trainer.threads=1")
     scores = json.loads(trained.tsr("evaluate", "latest", "--json").out)
@@ -27,6 +54,10 @@ def test_explore_and_evaluate_on_a_users_own_signs(trained, browser):
     assert {levels[0]["accuracy"] for levels in scores["robustness"].values()} == {scores["accuracy"]}
     assert HOSTILE[0] in open_offline(browser, run.folder / "evaluation/test/index.html")
     assert b"'=cmd" in run.read("evaluation/test/per_class.csv")
+    mistakes = table(run.read("evaluation/test/mistakes.csv"))
+    assert len(mistakes) == round(7 * (1 - scores["accuracy"])) > 0
+    assert all((root / row["file"]).parent == root / "test" / row["label"].lstrip("'") for row in mistakes)
+    assert [row["split"] for row in table(run.read("evaluation/test/suspect_labels.csv"))] == ["test"] * 7
 
 
 def test_evaluate_matches_other_data_by_class_name_or_id(trained):
@@ -34,3 +65,78 @@ def test_evaluate_matches_other_data_by_class_name_or_id(trained):
     scores = json.loads(trained.tsr("evaluate", "latest", "data=folder", "data.root=photos", "--json").out)
     assert {c["name"]: c["images"] for c in scores["per_class"] if c["images"]} == {"Yield": 3, "Stop": 3}
     assert "belongs to the trained model" in trained.refuses("evaluate", "latest", "model=gray_net")
+
+
+def made_up(answers, names=NAMES):
+    """Two signs of three frames in each class. The later an image, the more confident its answer."""
+    images, labels = np.zeros((24, 8, 8, 3), np.uint8), np.arange(24) // 6
+    files = [f"{names[label]}/{row}.png" for row, label in enumerate(labels)]
+    signs = SignSet(images, labels, np.arange(24) // 3, names, origins_of(images, files))
+    probabilities = np.eye(4)[[answers.get(row, label) for row, label in enumerate(labels)]]
+    probabilities *= np.linspace(0.5, 0.96, 24)[:, None]
+    return Evaluation(Predictions(probabilities, labels, names), images, None, []), signs
+
+
+def test_the_worst_classes_lead_with_one_frame_of_each_sign(tmp_path, browser):
+    evaluation, signs = made_up({0: 3, 6: 0, 7: 0, 8: 2, 9: 0, 12: 1, 13: 1})
+    selection, page = select(evaluation, signs), Page("Title")
+    assert selection.rows == [8, 9, 13, 0]
+    add_mistakes(page, evaluation, signs, selection, Looks(signs.images[:4], Saliency(np.ones((4, 8, 8)))))
+    write_files(tmp_path, page.files("index.html"))
+    text = open_offline(browser, tmp_path / "index.html").translate({0x2068: None, 0x2069: None})
+    parts = [f"{NAMES[1]} #1: 4 of 6 wrong", f"{NAMES[0]} #0 (3×), {NAMES[2]} #2 (1×)", f"Taken for {NAMES[2]} #2, 66%"]
+    parts += [f"{NAMES[1]}/8.png", "3 wrong frames", f"{NAMES[2]} #2: 2 of 6 wrong", f"{NAMES[0]} #0: 1 of 6 wrong"]
+    assert sorted(parts, key=text.index) == parts and text.count("looked at") == 4
+    assert (tmp_path / "mistakes.png").exists()
+
+
+def test_the_list_of_mistakes_holds_text_that_stays_text():
+    evaluation, signs = made_up({0: 3, 23: 0})
+    signs.origins["file"][0] = os.fsdecode(b"caf\xe9.png")
+    assert [list(row.values())[:4] for row in table(mistakes_csv(evaluation, signs))] == [
+        ["'=cmd/23.png", "'=cmd", "止まれ", "0.96"],
+        ["caf\\udce9.png", "止まれ", "'=cmd", "0.5"],
+    ]
+    assert mistakes_csv(*made_up({})).startswith(b"file,label,prediction,confidence,")
+
+
+def test_without_tracks_the_frames_of_a_sign_are_known_by_their_looks():
+    scenes = draw_splits(32, 1, 1, 0, False).train.images[:3]
+    images = np.stack([np.roll(scene, shift, 1) for shift in (0, 1, -1) for scene in scenes])
+    signs = SignSet(images, np.zeros(9, int), np.full(9, -1), ("a",))
+    for tracks in (signs.tracks, np.arange(9)):
+        assert one_per_sign(replace(signs, tracks=tracks), np.array([2, 3, 0, 1, 4, 6]), 8) == [(3, 3), (1, 2), (2, 1)]
+
+
+@pytest.fixture
+def installed(monkeypatch):
+    """Stands for the machine's fonts, of which there are none to begin with."""
+    monkeypatch.setattr(fonts, "_installed", (paths := []).copy)
+    fonts._family.cache_clear()
+    yield paths
+    fonts._family.cache_clear()
+
+
+@pytest.mark.filterwarnings("error:Glyph")
+def test_a_picture_shows_a_number_for_a_name_that_no_font_has(installed, monkeypatch):
+    names = (*NAMES, "Προσοχή")
+    axes = Figure().subplots()
+    axes.barh(["root=止まれ", "b"], [1, 2])
+    axes.set_title("止まれ.png")
+    to_png(axes.figure)
+    assert [axes.get_title(), axes.get_yticklabels()[0].get_text()] == ["….png", "root=…"]
+    monkeypatch.setattr(fonts, "SHAPES", False)
+    assert [class_label(n, names) for n in range(5)] == ["class 0", "class 1", "class 2", "3 =cmd", "4 Προσοχή"]
+
+
+@pytest.mark.filterwarnings("error:Glyph")
+def test_a_picture_uses_an_installed_font_that_has_the_letters(installed):
+    installed += [__file__, fonts.font_manager.findfont("STIXGeneral")]
+    axes, name = Figure().subplots(), "\N{HIRAGANA LETTER NO}"
+    axes.set_title(class_label(0, (name,)))
+    to_png(axes.figure)
+    assert axes.get_title() == f"0 {name}"
+
+
+def test_a_line_does_not_break_between_a_letter_and_its_marks():
+    assert wrap("ทางโค้งขวา", 5, 3) == "ทางโค้\nงขวา"

@@ -143,6 +143,9 @@ def test_evaluate_scores_and_draws_labelled_photos(empty):
     counts = {"known": 2, "first_choice_right": 1, "wrongly_unknown": 0, "others": 1, "others_unknown": 1}
     assert scores["photos"] == counts | {"named_right": 1, "named_wrong": 1} and scores["accuracy"] == 0.5
     assert (empty.folder / "out/photos_01.png").exists() and not (empty.folder / "mlruns").exists()
+    _, mistake = (empty.folder / "out/mistakes.csv").read_text().splitlines()
+    assert mistake.startswith("yield.jpg,Priority road,Yield,")
+    assert "Truth: Priority road #12" in (empty.folder / "out/index.html").read_text()
 
 
 def test_a_known_sign_that_is_answered_unknown_is_not_counted_as_right(model):
@@ -165,6 +168,7 @@ def test_evaluate_counts_an_unknown_photo_as_a_mistake(empty, model):
     empty.write("photos/labels.csv", f"file,class_id\nforty.png,{first}\n")
     scores = json.loads(empty.tsr("evaluate", "data=folder", "data.root=photos", "--json").out)
     assert scores["photos"]["first_choice_right"] == 1 and scores["accuracy"] == 0
+    assert scores["per_class"][first]["recall"] == 0
 
 
 def test_python_takes_paths_images_and_arrays_alike(model, tmp_path):

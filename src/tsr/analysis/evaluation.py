@@ -1,6 +1,7 @@
 """Everything that `tsr evaluate` finds out about a classifier on one set."""
 
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,17 +30,19 @@ class Evaluation:
     robustness: list[Robustness]
     unknown: np.ndarray | None = None  # for photos: those answered so, which are mistakes whatever their first choice
 
+    @cached_property
+    def answers(self) -> np.ndarray:
+        """The first choices, with -1 for unknown."""
+        predicted = self.predictions.predicted
+        return predicted if self.unknown is None else np.where(self.unknown, -1, predicted)
+
     @property
     def accuracy(self) -> Estimate:
-        right = self.predictions.correct if self.unknown is None else self.predictions.correct & ~self.unknown
-        return proportion(int(right.sum()), len(self.predictions))
+        return proportion(int((self.answers == self.predictions.labels).sum()), len(self.predictions))
 
     @property
     def macro_f1(self) -> float:
-        predicted = self.predictions.predicted
-        return macro_f1(
-            self.predictions.labels, predicted if self.unknown is None else np.where(self.unknown, -1, predicted)
-        )
+        return macro_f1(self.predictions.labels, self.answers)
 
     @property
     def top5(self) -> float:
@@ -47,12 +50,18 @@ class Evaluation:
 
     @property
     def classes(self) -> list[ClassScore]:
-        return per_class(self.predictions)
+        return per_class(self.predictions, self.answers)
+
+    @property
+    def weakest(self) -> list[ClassScore]:
+        """The classes that have mistakes, by recall. Of equals, the larger comes first."""
+        imperfect = [score for score in self.classes if score.recall is not None and score.recall < 1]
+        return sorted(imperfect, key=lambda score: (score.recall, -score.images))
 
     @property
     def mistakes(self) -> np.ndarray:
         """The rows that were wrong, the most confident first."""
-        wrong = np.flatnonzero(~self.predictions.correct)
+        wrong = np.flatnonzero(self.answers != self.predictions.labels)
         return wrong[np.argsort(-self.predictions.confidence[wrong], kind="stable")]
 
     @property

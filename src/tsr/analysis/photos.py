@@ -25,9 +25,13 @@ class PhotoResult(NamedTuple):
         return self.recognition.top[0].class_id == self.truth
 
     @property
+    def answer(self) -> int:
+        return -1 if self.recognition.unknown else self.recognition.top[0].class_id
+
+    @property
     def right(self) -> bool:
         """By the answer that a user gets: `unknown` is wrong for a known sign, whatever the first choice."""
-        return self.recognition.unknown if self.truth < 0 else self.first_right and not self.recognition.unknown
+        return self.answer == self.truth
 
 
 @dataclass(frozen=True)

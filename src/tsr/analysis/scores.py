@@ -33,8 +33,10 @@ def macro_f1(labels: np.ndarray, predicted: np.ndarray) -> float:
     return float(np.mean(2 * right[occurrences > 0] / occurrences[occurrences > 0]))
 
 
-def per_class(predictions: Predictions) -> list[ClassScore]:
-    groups = (predictions.labels[predictions.correct], predictions.labels, predictions.predicted)
+def per_class(predictions: Predictions, answers: np.ndarray | None = None) -> list[ClassScore]:
+    """`answers` stand in for the first choices, and -1 among them names no class."""
+    labels, answers = predictions.labels, predictions.predicted if answers is None else answers
+    groups = (labels[labels == answers], labels, answers[answers >= 0])
     right, true, claimed = (np.bincount(group, minlength=len(predictions.class_names)).tolist() for group in groups)
     return [
         ClassScore(
@@ -49,8 +51,8 @@ def per_class(predictions: Predictions) -> list[ClassScore]:
     ]
 
 
-def per_class_csv(predictions: Predictions) -> str:
-    return to_csv([vars(score) for score in per_class(predictions)])
+def per_class_csv(predictions: Predictions, answers: np.ndarray | None = None) -> str:
+    return to_csv([vars(score) for score in per_class(predictions, answers)])
 
 
 def _ratio(part: int, whole: int) -> float | None:

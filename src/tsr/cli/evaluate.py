@@ -1,6 +1,7 @@
 """Examine a model on its run's test set, on other data or on labelled photos, and attach the results to the run.
 
 tsr evaluate latest
+tsr evaluate latest --split train
 tsr evaluate latest data=folder data.root=my-photos
 tsr evaluate data=folder data.root=my-photos --out scores
 """
@@ -27,9 +28,13 @@ def run(arguments: list[str]) -> int:
     )
     parser.add_argument("overrides", nargs="*", default=[], metavar="OVERRIDE", help="data= and data.* only")
     add_model_options(parser)
-    parser.add_argument("--split", choices=("train", "val", "test"), help="by default, the test set")
+    parser.add_argument(
+        "--split",
+        choices=("train", "val", "test"),
+        help="by default, the test set; train and val check the labels of both",
+    )
     parser.add_argument("--json", action="store_true", help="print all the numbers as JSON")
-    parser.add_argument("--out", type=Path, metavar="DIR", help="also write the page and pictures here")
+    parser.add_argument("--out", type=Path, metavar="DIR", help="also write the page, pictures and tables here")
     options = parser.read(arguments)
     if options.run is None and not options.model:
         parser.error("name a run, a --model, or the data to try the shipped model on")
@@ -40,6 +45,7 @@ def run(arguments: list[str]) -> int:
         options.run, options.overrides = None, [options.run, *options.overrides]
     composer = Composer(options.config_dir)
     from tsr.figures.evaluation import headline
+    from tsr.figures.mistakes import suspect_rows
     from tsr.reports.evaluate import evaluate
 
     name, classifier, found, writable = chosen_model(options)
@@ -59,8 +65,11 @@ def run(arguments: list[str]) -> int:
     if evaluation := examined.evaluation:
         print(end="\n" * bool(examined.photos))
         print_rows([headline(evaluation)])
-        imperfect = [c for c in evaluation.classes if c.recall is not None and c.recall < 1]
-        if weakest := sorted((c.recall or 0, c.name, c.images) for c in imperfect)[:SHOWN]:
+        if weakest := evaluation.weakest[:SHOWN]:
+            recalls = [(c.name, c.images, f"{100 * (c.recall or 0):.1f}") for c in weakest]
             print()
-            print_rows([{"weakest classes": name, "images": n, "recall %": f"{100 * r:.1f}"} for r, name, n in weakest])
+            print_rows([{"weakest classes": name, "images": n, "recall %": recall} for name, n, recall in recalls])
+    if (check := examined.label_check) and len(check.likely_wrong):
+        print(f"\nLikely wrong labels: {len(check.likely_wrong):,} of {len(check.signs):,}. The most suspect:")
+        print_rows(suspect_rows(check, SHOWN))
     return 0

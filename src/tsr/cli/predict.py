@@ -73,8 +73,8 @@ def _free_name(folder: Path, file: str, taken: set[str]) -> Path:
 
 
 def _picture(path: Path, file: str, photo: "Photo", recognition: "Recognition") -> None:
-    from tsr.figures.photos import Card, cards
+    from tsr.figures.photos import Panel, panels
     from tsr.figures.style import shorten, to_png
 
     title = shorten(Path(file).name.encode(errors="replace").decode(), 80)
-    write_file(path, to_png(cards([Card(title, photo, recognition)])))
+    write_file(path, to_png(panels([Panel(title, photo, recognition)])))

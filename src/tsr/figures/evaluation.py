@@ -1,45 +1,37 @@
 """The page of `tsr evaluate`."""
 
+from collections import Counter
+
 import numpy as np
 from matplotlib.colors import PowerNorm
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter, ScalarFormatter
 
 from tsr.analysis.evaluation import Evaluation
+from tsr.analysis.mistakes import UNKNOWN
 from tsr.analysis.robustness import MAX_IMAGES, Robustness
 from tsr.analysis.scores import confusion_matrix
-from tsr.figures.galleries import labelled_rows, with_top_five
+from tsr.figures.galleries import labelled_rows
 from tsr.figures.page import Page
 from tsr.figures.style import BLUE, GRAY, canvas, class_label
 from tsr.inference.predictions import Predictions
 
-MAX_CLASSES, MAX_MISTAKES = 50, 18
+MAX_CLASSES = 50
+
+
+def add_scores(page: Page, evaluation: Evaluation) -> None:
+    page.table([headline(evaluation)])
+    page.text("The 95% interval takes the images as independent. Frames of one physical sign are not, and widen it.")
 
 
 def add_evaluation(page: Page, evaluation: Evaluation) -> None:
     predictions = evaluation.predictions
-    page.heading("Scores")
-    page.table([headline(evaluation)])
-    page.text("The 95% interval takes the images as independent. Frames of one physical sign are not, and widen it.")
-    page.heading("Mistakes")
-    if len(mistakes := evaluation.mistakes):
-        page.text(f"The most confident of {len(mistakes):,}:")
-        figure = with_top_five(evaluation.images, predictions, mistakes[:MAX_MISTAKES])
-        page.picture("mistakes", "The most confident mistakes, with their five likeliest classes", figure)
-    else:
-        page.text("There are none.")
-    page.picture("confusion_matrix", "The confusion matrix", _confusion(predictions))
     page.heading("Classes")
+    page.table(_class_rows(evaluation))
+    page.picture("confusion_matrix", "The confusion matrix", _confusion(predictions))
     if evaluation.recall_by_size:
         page.text(size_verdict(evaluation.size_correlation))
         page.picture("recall_by_size", "Recall against class size", _recall_by_size(evaluation))
-    page.table(
-        [
-            {"id": c.class_id, "class": c.name, "images": c.images}
-            | {f"{name} %": _percent(v) for name, v in (("precision", c.precision), ("recall", c.recall), ("F1", c.f1))}
-            for c in evaluation.classes
-        ]
-    )
     page.heading("Calibration")
     page.picture("calibration", "Accuracy against confidence", _calibration(evaluation))
     page.heading("Robustness")
@@ -69,6 +61,18 @@ def size_verdict(correlation: tuple[float, float] | None) -> str:
         else f"Rare classes are recognised {'worse' if rho > 0 else 'better'}"
     )
     return f"{finding}: Spearman's ρ is {rho:.2f} (p = {p:.2g})."
+
+
+def _class_rows(evaluation: Evaluation) -> list[dict[str, object]]:
+    names, mistakes = (*evaluation.predictions.class_names, UNKNOWN), evaluation.mistakes
+    pairs = Counter(zip(evaluation.predictions.labels[mistakes], evaluation.answers[mistakes], strict=True))
+    usual = {label: names[answer] for (label, answer), _ in reversed(pairs.most_common())}
+    return [
+        {"id": c.class_id, "class": c.name, "images": c.images}
+        | {f"{name} %": _percent(v) for name, v in (("precision", c.precision), ("recall", c.recall), ("F1", c.f1))}
+        | {"most often taken for": usual.get(c.class_id, "–")}
+        for c in evaluation.classes
+    ]
 
 
 def _percent(share: float | None) -> str:

@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 from tsr.analysis.dataset import brightness_and_contrast, crossing_duplicates, first_of_each_class
 from tsr.data.checks import describe, doubts, faults
 from tsr.data.signset import UNKNOWN_TRACK, SignSet, Splits
+from tsr.figures.cards import Card, class_text, thumbnail
 from tsr.figures.galleries import captioned, labelled_rows
 from tsr.figures.page import Page
 from tsr.figures.style import BLUE, GREEN, canvas, class_label
@@ -38,7 +39,9 @@ def explore_page(
             + (f", up to {MAX_CLASSES}:" if len(names) > MAX_CLASSES else ":")
         )
         captions = [class_label(label, names, 60) for label in first.labels]
-        page.picture(f"classes_{name}", f"The first image of each class in {name}", captioned(first.images, captions))
+        page.side_picture(f"classes_{name}", captioned(first.images, captions))
+        pairs = zip(first.images, first.labels, strict=True)
+        page.gallery([Card([thumbnail(image)], class_text(label, names)) for image, label in pairs], "small")
     counts = {name: signs.class_counts for name, signs in sets.items()}
     page.table([{"id": i, "class": name} | {s: int(c[i]) for s, c in counts.items()} for i, name in enumerate(names)])
     page.heading("Balancing")

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.patches import Rectangle
 
-from tsr.figures.style import BLUE, GREEN, WIDTH, canvas, class_label
+from tsr.figures.style import BLUE, GREEN, WIDTH, class_label, wrap
 from tsr.inference.predictions import Predictions
 
 
@@ -17,7 +18,7 @@ def captioned(images: Sequence[np.ndarray] | np.ndarray, captions: Sequence[str]
     for index, (image, caption) in enumerate(zip(images, captions, strict=True)):
         left, top = index % columns * 1.1, index // columns * row_height
         _draw(axes, image, left + 0.05, top)
-        lines = textwrap.fill(caption, 17, max_lines=4, placeholder="…")
+        lines = wrap(caption, 17, 4)
         axes.text(left + 0.55, top + 1.04, lines, ha="center", va="top", fontsize=6.5)
     return figure
 
@@ -34,20 +35,17 @@ def labelled_rows(rows: Mapping[str, Sequence[np.ndarray] | np.ndarray]) -> Figu
 
 def with_top_five(images: np.ndarray, predictions: Predictions, rows: np.ndarray) -> Figure:
     """Each image beside its likeliest classes. The true one is green."""
-    lines, names = -(-len(rows) // 3), predictions.class_names
-    figure, axes = canvas(1.45 * lines, lines, 6, width_ratios=[1, 2.4] * 3, squeeze=False)
-    for cell in axes.flat:
-        cell.set_axis_off()
-    for (picture, bars), row in zip(axes.reshape(-1, 2), rows, strict=False):
-        picture.imshow(images[row], interpolation="nearest")
-        truth, top = predictions.labels[row], np.argsort(-predictions.probabilities[row])[:5]
-        bars.set_title(f"truth: {class_label(truth, names, 30)}", fontsize=8, loc="left", color=GREEN)
-        colours = [GREEN if label == truth else BLUE for label in top]
-        bars.barh(range(len(top)), predictions.probabilities[row, top], color=colours, alpha=0.35)
-        for place, label in enumerate(top):
-            text = f"{predictions.probabilities[row, label]:.0%}  {class_label(label, names, 30)}"
-            bars.text(0.01, place, text, va="center", fontsize=7.5)
-        bars.set(xlim=(0, 1), ylim=(4.5, -0.5))
+    names, wide, high = predictions.class_names, 3.5, 1.4
+    figure, axes = _sheet(3 * wide, -(-len(rows) // 3) * high)
+    for index, row in enumerate(rows):
+        left, top, truth = index % 3 * wide + 0.05, index // 3 * high + 0.3, predictions.labels[row]
+        _draw(axes, images[row], left, top)
+        axes.text(left, top - 0.07, f"truth: {class_label(truth, names, 44)}", fontsize=8, color=GREEN)
+        for place, label in enumerate(np.argsort(-predictions.probabilities[row])[:5]):
+            share, x, y = predictions.probabilities[row, label], left + 1.05, top + 0.2 * place
+            colour = GREEN if label == truth else BLUE
+            axes.add_artist(Rectangle((x, y), 2.3 * share, 0.17, color=colour, alpha=0.35, linewidth=0))
+            axes.text(x + 0.03, y + 0.09, f"{share:.0%}  {class_label(label, names, 30)}", va="center", fontsize=7.5)
     return figure
 
 

@@ -6,13 +6,15 @@ import json
 import logging
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from tsr.analysis.evaluation import FORMAT, Evaluation
+from tsr.analysis.label_check import LabelCheck, check_labels
+from tsr.analysis.mistakes import MISTAKES, SUSPECTS, mistakes_csv, photo_mistakes_csv, select, suspects_csv
 from tsr.analysis.photos import PhotoScores, score_photos
 from tsr.analysis.robustness import robustness
 from tsr.analysis.scores import per_class_csv
@@ -27,13 +29,15 @@ from tsr.data.readers.examples import Example, list_examples
 from tsr.data.readers.leftovers import left_out
 from tsr.data.readers.split_setting import named_splits
 from tsr.data.readers.tree import survey
-from tsr.data.signset import SignSet, Splits
+from tsr.data.signset import SignSet, Splits, origins_of
 from tsr.errors import InputError
-from tsr.figures.evaluation import add_evaluation
+from tsr.figures.evaluation import add_evaluation, add_scores
+from tsr.figures.mistakes import Looks, add_feature_maps, add_label_check, add_mistakes
 from tsr.figures.page import Page
 from tsr.figures.photos import add_photos
 from tsr.inference.classifier import Classifier
 from tsr.inference.recogniser import Recogniser
+from tsr.inference.saliency import first_feature_maps, saliency
 from tsr.runs.datasets import DataChangedError, history_of, load_source
 from tsr.runs.held_out import ALL_IMAGES, History, choose
 from tsr.runs.reproduce import with_overrides
@@ -50,23 +54,57 @@ SPLIT_KEYS = ("data.val_share", "data.fold", "data.folds", "data.split_seed", "d
 class Examined:
     name: str  # its folder among the run's artifacts, and the prefix of its metrics
     title: str
-    class_names: tuple[str, ...]
-    evaluation: Evaluation | None  # of the images that are in the model's classes
+    classifier: Classifier
+    signs: SignSet  # the images that are in the model's classes
+    evaluation: Evaluation | None  # of those
     photos: PhotoScores | None
+    label_check: LabelCheck | None
 
     def summary(self) -> dict[str, Any]:
         photos = {"photos": self.photos.summary()} if self.photos else {}
-        return {"format": FORMAT, **(self.evaluation.summary() if self.evaluation else {}), **photos}
+        labels = {"likely_wrong_labels": len(self.label_check.likely_wrong)} if self.label_check else {}
+        return {"format": FORMAT, **(self.evaluation.summary() if self.evaluation else {}), **labels, **photos}
 
     def files(self) -> dict[str, str | bytes]:
-        page, tables = Page(self.title), {"scores.json": json.dumps(self.summary(), indent=2)}
-        if self.photos:
-            add_photos(page, self.photos, self.class_names)
-            tables["photos.csv"] = self.photos.to_csv()
+        files = self._page().files("index.html") | {"scores.json": json.dumps(self.summary(), indent=2)}
         if self.evaluation:
-            add_evaluation(page, self.evaluation)
-            tables["per_class.csv"] = per_class_csv(self.evaluation.predictions)
-        return {**page.files("index.html"), **tables}
+            files["per_class.csv"] = per_class_csv(self.evaluation.predictions, self.evaluation.answers)
+        if self.photos:
+            files["photos.csv"] = self.photos.to_csv()
+            files[MISTAKES] = photo_mistakes_csv(self.photos, self.signs.class_names)
+        elif self.evaluation:
+            files[MISTAKES] = mistakes_csv(self.evaluation, self.signs)
+        if self.label_check:
+            files[SUSPECTS] = suspects_csv(self.label_check)
+        return files
+
+    def _page(self) -> Page:
+        page, evaluation, signs, rows = Page(self.title), self.evaluation, self.signs, []
+        if self.photos:
+            page.table([self.photos.headline()])
+        if evaluation:
+            add_scores(page, evaluation)
+            if rows := (selection := select(evaluation, signs)).rows:
+                looks = self._looks(signs.images[rows], evaluation.predictions.predicted[rows])
+                add_mistakes(page, evaluation, signs, selection, looks)
+            else:
+                page.text("No image of the model's classes is mistaken.")
+        if self.label_check:
+            add_label_check(page, self.label_check)
+        if self.photos:
+            wrong = [result.recognition for result in self.photos.pictured() if not result.right]
+            seen, firsts = np.array([r.seen for r in wrong]), np.array([r.top[0].class_id for r in wrong])
+            add_photos(page, self.photos, signs.class_names, self._looks(seen, firsts) if wrong else None)
+        if evaluation:
+            add_evaluation(page, evaluation)
+            row = rows[0] if rows else 0
+            maps = first_feature_maps(self.classifier, self.classifier.preprocessing(signs.images[[row]])[0])
+            add_feature_maps(page, signs, row, maps)
+        return page
+
+    def _looks(self, images: np.ndarray, classes: np.ndarray) -> Looks:
+        prepared = self.classifier.preprocessing(images)
+        return Looks(prepared, saliency(self.classifier, prepared, classes))
 
     def attach(self, run: Run, files: dict[str, str | bytes]) -> None:
         for file, content in files.items():
@@ -104,27 +142,42 @@ def evaluate(
         split, examples = _photos(config, history)
         photos = score_photos(Recogniser(classifier, whole), examples)
         images, labels = np.stack([r.recognition.seen for r in photos.results]), [r.truth for r in photos.results]
-        signs = SignSet(images, np.array(labels), np.arange(len(labels)), classifier.class_names)
+        origins = origins_of(images, [result.file for result in photos.results])
+        signs = SignSet(images, np.array(labels), np.arange(len(labels)), classifier.class_names, origins)
+        checked, others = {split: signs[signs.labels >= 0]}, list[SignSet]()
         fingerprint = hashlib.sha256(f"{signs.fingerprint}{whole}".encode()).hexdigest()
     else:
         data = load_source(config.data)
         for line in describe_left_out(data.reading.left_out):
             log.info("%s", line)
         split, signs = choose(data, split, history)
+        checked, others = _labels_to_check(data, split, history)
         as_in_run = bool(history and history.lists(split, signs) and not overrides)
         signs = _in_model_classes(signs, data, classifier.class_names)
         fingerprint = signs.fingerprint
-    evaluation = None
+    evaluation, label_check = None, None
     if len(signs := signs[signs.labels >= 0]):
         predictions = classifier.score(preprocessed(signs, classifier.preprocessing))
         counts = _class_counts(run, len(signs.class_names))
         unknown = np.array([r.recognition.unknown for r in photos.results if r.truth >= 0]) if photos else None
         evaluation = Evaluation(predictions, signs.images, counts, robustness(classifier, signs), unknown)
+        label_check = check_labels(checked, others)
     elif not photos:
         raise InputError("every image is labelled -1, outside the model's classes, so none can be scored.")
     source = Path(config.data.root).stem if config.data.root else str(config.choices.get("data"))
     name = split if as_in_run else f"{re.sub('[^A-Za-z0-9]+', '-', source)[:40]}-{fingerprint[:8]}".strip("-")
-    return Examined(f"evaluation/{name}", f"{model_name}, on {source}: {split}", signs.class_names, evaluation, photos)
+    title = f"{model_name}, on {source}: {split}"
+    return Examined(f"evaluation/{name}", title, classifier, signs, evaluation, photos, label_check)
+
+
+def _labels_to_check(data: Splits, split: str, history: History | None) -> tuple[dict[str, SignSet], list[SignSet]]:
+    """And the sets that only help to judge them. Training and validation go together: one is drawn from the other."""
+    sets = data.present()
+    if split != "test" and data.train and not data.val and history and "val" in history.listed:
+        held = data.train.among(history.listed["val"]) & ~data.train.among(history.listed["train"])
+        sets = data.with_sets({**sets, "train": data.train[~held], "val": data.train[held]}).present()
+    names = [name for name in sets if split == ALL_IMAGES or (name == "test") == (split == "test")] or list(sets)
+    return {name: sets[name] for name in names}, [signs for name, signs in sets.items() if name not in names]
 
 
 def _data_config(
@@ -176,7 +229,7 @@ def _in_model_classes(signs: SignSet, data: Splits, names: tuple[str, ...]) -> S
     labels = model_ids([signs.class_names[label] for label in signs.labels], names)
     if outside := labels.count(-1):
         log.warning("left out %d images labelled -1, outside the model's classes.", outside)
-    return SignSet(signs.images, np.array(labels), signs.tracks, names)
+    return replace(signs, labels=np.array(labels), class_names=names)
 
 
 def _class_counts(run: Run | None, classes: int) -> np.ndarray | None:
