@@ -32,7 +32,7 @@ KINDS = ("none", "random", "look-alike", "tracks", "look-alike-tracks")
 
 def look_alikes(files: list[Path], labels: np.ndarray) -> np.ndarray:
     """For each class, the one whose mean image is most like its own."""
-    pixels = np.array([np.ravel(Image.open(file).convert("RGB").resize((32, 32))) for file in files], np.float32)
+    pixels = np.array([np.asarray(Image.open(file).convert("RGB").resize((32, 32))).ravel() for file in files], float)
     pixels = (pixels - pixels.mean(1, keepdims=True)) / (pixels.std(1, keepdims=True) + 1)
     likeness = np.corrcoef([pixels[labels == label].mean(0) for label in range(labels.max() + 1)])
     return (likeness - 2 * np.eye(len(likeness))).argmax(1)

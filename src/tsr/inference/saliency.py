@@ -144,14 +144,13 @@ def _grad_cam(classifier: Classifier, images: Tensor, classes: Tensor) -> Tensor
         maps = [m for m in trace.maps.values() if m.learnt and min(m.values.shape[2:]) >= LEAST_SIDE]
         if not (maps := [m for m in maps if len(m.values) == len(images)]):
             raise Unsuited(f"it has no feature map of at least {LEAST_SIDE}×{LEAST_SIDE}")
-        maps, gradients = [m for m in maps if m.values.requires_grad], ()
-        if maps and logits.requires_grad:
+        if (maps := [m for m in maps if m.values.requires_grad]) and logits.requires_grad:
             evidence = _evidence(logits, classes).sum()
             gradients = torch.autograd.grad(evidence, [m.values for m in maps], allow_unused=True)
-    for found, gradient in reversed(list(zip(maps, gradients, strict=False))):
-        if gradient is not None:
-            heat = (found.values.detach().float() * gradient).sum(1, keepdim=True).relu()
-            return _over_image(heat, found.span, images.shape[1:3])
+            for found, gradient in zip(reversed(maps), reversed(gradients), strict=True):
+                if gradient is not None:
+                    heat = (found.values.detach().float() * gradient).sum(1, keepdim=True).relu()
+                    return _over_image(heat, found.span, images.shape[1:3])
     raise Unsuited("no gradient reaches its feature maps")
 
 
