@@ -62,6 +62,14 @@ def test_a_name_in_a_yaml_file_is_numbered(trained):
     assert [run.record.name for run in trained.runs()[:2]] == ["4-tracks-2", "4-tracks"]
 
 
+def test_a_deleted_name_is_not_taken_for_the_start_of_an_id(trained):
+    lone = trained.newest
+    trained.tsr("train", *TINY, f"name={lone.id[:5]}")
+    for _ in range(2):
+        trained.tsr("delete", lone.id[:5], "--yes")
+    assert [run.id for run in trained.runs()] == [lone.id]
+
+
 def test_delete_asks_first_and_frees_the_disk(swept):
     parent, trials = swept.sweep()
     assert "--yes" in swept.refuses("delete", ODD, before=answering(""))

@@ -61,10 +61,16 @@ def matches(store: "Store", reference: str, deleted: bool = False) -> list[RunRe
     """
     pattern = re.sub(r"[^ -~]|['\"`%\\\[]", "%", reference)
     is_hex = re.fullmatch("[0-9a-fA-F]{1,32}", reference)
+
+    def given(deleted: bool) -> list[RunRecord]:
+        alike = store.search(f"{NAMED} AND tags.`{Tag.NAME}` LIKE '{pattern}'", deleted=deleted)
+        return [record for record in alike if record.tags[Tag.NAME] == reference]
+
     if not (is_hex and len(reference) >= 8):  # which no name is
-        given = store.search(f"{NAMED} AND tags.`{Tag.NAME}` LIKE '{pattern}'", deleted=deleted)
-        if found := [record for record in given if record.tags[Tag.NAME] == reference]:
+        if found := given(deleted):
             return found
+        if given(deleted=True):  # it must not come to mean some other run
+            return []
     if is_hex and (found := store.search(f"attributes.run_id LIKE '{reference.lower()}%'", MOST_SHOWN, deleted)):
         return found
     shown = store.search(f"attributes.run_name LIKE '{pattern}'", deleted=deleted)
