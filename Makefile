@@ -60,6 +60,7 @@ lint: setup
 faults: setup
 	$(BIN)/python benchmarks/faults.py --kills 30
 	$(BIN)/python benchmarks/faults.py --kills 30 --stepwise
+	$(BIN)/python benchmarks/faults.py --kills 30 --extend
 
 bench: setup
 	$(BIN)/python benchmarks/speed.py

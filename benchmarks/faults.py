@@ -4,6 +4,7 @@ python benchmarks/faults.py --kills 30 --seed 0
 """
 
 import argparse
+import itertools
 import json
 import os
 import random
@@ -27,6 +28,7 @@ SWEEP = [
     *("train", "-m", "data=synthetic", "data.tracks=6", "data.batch_size=32", "trainer.max_epochs=6"),
     *("model=lenet,gray_net", "scheduler=linear", "preprocessing=clahe4", "augmentation=basic,batched"),
 ]
+EXTEND = ("extend", "latest", "augmentation=batched")
 # With these, Lightning takes each step.
 STEPWISE = ("callbacks=ema", "trainer.accumulate_grad_batches=4", "trainer.gradient_clip_val=1", "mix=mixup")
 SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGKILL)
@@ -61,10 +63,31 @@ class Project:
     def carry_on(self) -> "subprocess.Popen[str]":
         return self.tsr("resume", "latest") if self.sweep() else self.tsr(*SWEEP, *self.overrides)
 
+    def is_finished(self) -> bool:
+        return bool((sweep := self.sweep()) and sweep.status == FINISHED)
+
     def results(self) -> dict[str, Any]:
         trials = [run for run in self.runs() if not run.record.is_sweep]
         require(len({run.record.trial for run in trials}) == len(trials), "a trial ran twice")
         return {run.record.name: _result(run) for run in trials}
+
+
+class GrowingProject(Project):
+    """Its sweep has finished without the last key, and `tsr extend` adds that."""
+
+    def __init__(self, folder: Path, overrides: Sequence[str]) -> None:
+        super().__init__(folder, overrides)
+        self.tsr(*SWEEP[:-1], "augmentation=basic", *overrides).communicate()
+        self.commands = itertools.cycle([("resume", "latest"), EXTEND])
+
+    def is_extended(self) -> bool:
+        return any(b"batched" in run.read("sweep.json") for run in self.runs() if run.record.is_sweep)
+
+    def is_finished(self) -> bool:
+        return self.is_extended() and super().is_finished()
+
+    def carry_on(self) -> "subprocess.Popen[str]":
+        return self.tsr(*(next(self.commands) if self.is_extended() else EXTEND))
 
 
 def _result(run: Run) -> dict[str, Any]:
@@ -124,6 +147,7 @@ def main() -> None:
     parser.add_argument("--kills", type=int, default=30)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--stepwise", action="store_true", help=f"add {' '.join(STEPWISE)}")
+    parser.add_argument("--extend", action="store_true", help="kill tsr extend, as it completes half a sweep")
     options = parser.parse_args()
     overrides = STEPWISE if options.stepwise else ()
     chance = random.Random(options.seed)
@@ -135,8 +159,10 @@ def main() -> None:
         work, expected = time.monotonic() - started - start_up, reference.results()
         kills = sweeps = 0
         while kills < options.kills:
-            project = Project(Path(scratch, str(sweeps := sweeps + 1)), overrides)
-            while not ((sweep := project.sweep()) and sweep.status == FINISHED):
+            project = (GrowingProject if options.extend else Project)(
+                Path(scratch, str(sweeps := sweeps + 1)), overrides
+            )
+            while not project.is_finished():
                 if kills < options.kills:
                     kills += strike(project, SIGNALS[kills % 3], chance, start_up, work)
                 else:

@@ -75,7 +75,14 @@ def test_a_key_that_was_left_at_its_default_gets_that_value(mine):
     )
     whole = stored_plan(composer, "seed=0,1", "loss=cross_entropy,focal", "strength=0.1,0.2", "optimizer.lr=0.001,0.1")
     assert labelled_configs(plan) == labelled_configs(whole) and plan.name == "seed × loss × strength × optimizer.lr"
-    assert extended(plan, composer, ["preprocessing=rgb", "data.size=32", "seed=1"]) == plan
+    assert (
+        extended(
+            plan,
+            composer,
+            ["preprocessing=rgb", "data.size=32", "seed=1", "trainer.label_smoothing=0", "optimizer.weight_decay=0"],
+        )
+        == plan
+    )
 
 
 def test_later_edits_of_yaml_files_do_not_enter_a_sweep(mine):

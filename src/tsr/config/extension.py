@@ -15,7 +15,7 @@ from omegaconf import DictConfig, OmegaConf
 from tsr.config.compose import Composer
 from tsr.config.hydra_node import RUNNERS, is_runner
 from tsr.config.overrides import apply, key_of, keys_set_by, normalise, sets_dict, value_of
-from tsr.config.plain import literal
+from tsr.config.plain import canonical, literal
 from tsr.config.plan import (
     Plan,
     SearchSettings,
@@ -111,17 +111,17 @@ class _Grid:
         if line.startswith("~") or (not self.composer.chooses_option(line) and sets_dict(line) and key in GROUPS):
             raise InputError(f"'{line}' gives no value to add. Write key=value, such as optimizer.lr=0.01")
         trials = [t if key in t.swept else self._labelled(t, line) for t in self.trials]
-        bases = {_text({k: v for k, v in trial.swept.items() if k != key}): trial for trial in reversed(trials)}
+        bases = {canonical({k: v for k, v in trial.swept.items() if k != key}): trial for trial in reversed(trials)}
         require_size(len(bases) * len(choices))
-        labels, configs = {_text(trial.swept) for trial in trials}, {_identity(trial.config) for trial in trials}
+        labels, configs = {canonical(trial.swept) for trial in trials}, {trial.config.identity for trial in trials}
         for base in list(bases.values())[::-1]:
             for choice in choices:
-                if _text(base.swept | {key: value_of(choice)}) not in labels:
+                if canonical(base.swept | {key: value_of(choice)}) not in labels:
                     trial = self._with_value(base, choice)
-                    labels.add(_text(trial.swept))
+                    labels.add(canonical(trial.swept))
                     # A key of the user's own may mean nothing to some trials, which a new sweep would train too.
-                    if is_own(key) or _identity(trial.config) not in configs:
-                        configs.add(_identity(trial.config))
+                    if is_own(key) or trial.config.identity not in configs:
+                        configs.add(trial.config.identity)
                         trials.append(trial)
         if len(trials) > len(self.trials):
             require_size(len(trials))
@@ -211,11 +211,3 @@ def _data_settings(config: RunConfig, but: Sequence[str] = ()) -> dict[str, Any]
 
 def _same_split(config: RunConfig, other: RunConfig) -> bool:
     return _data_settings(config, ("size", "crop")) == _data_settings(other, ("size", "crop"))
-
-
-def _identity(config: RunConfig) -> str:
-    return _text(config.model_dump(exclude={"data": {"fingerprint"}}))
-
-
-def _text(values: dict[str, Any]) -> str:
-    return json.dumps(values, sort_keys=True, default=str)

@@ -40,6 +40,17 @@ def read_json(content: bytes, what: str, most: int = MAX_VALUES) -> dict[str, An
     return values
 
 
+def canonical(values: dict[str, Any]) -> str:
+    """The same text for equal settings, whatever their order, and for 0 as for 0.0."""
+
+    def number(key: str, value: Any) -> Any:
+        is_whole = isinstance(value, float) and value.is_integer()
+        return int(value) if is_whole and not key.endswith("_batches") else value  # there 1 is a count, and 1.0 a share
+
+    text = json.dumps(values, default=str)
+    return json.dumps(json.loads(text, object_pairs_hook=lambda pairs: {k: number(k, v) for k, v in sorted(pairs)}))
+
+
 def literal(value: Any) -> Any:
     """The same data, written so that OmegaConf resolves it to itself. Stored data enters a config only through this."""
     return _each_text(escaped(value), lambda text: f"${{oc.select:_,'{MISSING}'}}" if text == MISSING else text)

@@ -12,7 +12,7 @@ from omegaconf import DictConfig, OmegaConf
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from tsr.components import Amount, Count, Share, Spec, describe
-from tsr.config.plain import escaped, literal, read_yaml, unescaped
+from tsr.config.plain import canonical, escaped, literal, read_yaml, unescaped
 from tsr.errors import InputError, require_format, suggest
 from tsr.migrations import migrate_config
 
@@ -175,6 +175,11 @@ class RunConfig(Section):
 
     def changed(self, section: str, **values: Any) -> Self:
         return self.model_copy(update={section: getattr(self, section).model_copy(update=values)})
+
+    @property
+    def identity(self) -> str:
+        """The same for configs that ask for the same training."""
+        return canonical(self.model_dump(exclude={"data": {"fingerprint"}}))
 
     def params(self) -> dict[str, Any]:
         """Each group's option, and every setting, under the key that overrides it."""

@@ -156,7 +156,7 @@ class Search:
     def _identity(self, drawn: dict[str, Any]) -> int:
         """Other values may give the same config: 0.001 and 1e-3, or a key that one of the options ignores."""
         if (key := json.dumps(drawn, sort_keys=True)) not in self._identities:
-            self._identities[key] = hash(self.trial(drawn).config.model_dump_json())
+            self._identities[key] = hash(self.trial(drawn).config.identity)
         return self._identities[key]
 
     def trial(self, drawn: dict[str, Any], number: int = 0) -> Trial:
