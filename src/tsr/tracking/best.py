@@ -28,6 +28,8 @@ def name_best(sweep: Run, trials: list[RunRecord]) -> None:
             sweep.log(dict.fromkeys(scores, math.nan))  # MLflow cannot remove a metric
             with store_call():
                 sweep.client.delete_tag(sweep.id, Tag.BEST)
+    if not sweep.record.is_open:  # or it will, as it ends
+        sweep.describe()
 
 
 def mend_best(store: "Store") -> list[Run]:
