@@ -20,6 +20,7 @@ from servers import tracking_server
 
 from tsr.scope import call_scope
 from tsr.tracking import heartbeat
+from tsr.tracking.best import name_best
 from tsr.tracking.dataset import dataset
 from tsr.tracking.description import DESCRIPTION, notes_of
 from tsr.tracking.liveness import mark_dead_runs
@@ -28,7 +29,7 @@ from tsr.tracking.record import FAILED, FINISHED, KILLED, SWEEP, TRAINING, Tag
 from tsr.tracking.store import Store
 from tsr.tracking.ui import places
 from tsr.tracking.upkeep import Upkeep
-from tsr.tracking.views import SAVED, saved_views
+from tsr.tracking.views import COLOR, SAVED, saved_views
 
 ODD = "*a* <img src=x> :smile: `b` [c](d) $& </div> \\<b> &amp; www.example.org"
 
@@ -151,9 +152,21 @@ def test_upkeep_outlasts_a_store_that_is_away_or_broken(store, caplog):
     upkeep.round()
     assert run.refresh().status == KILLED
     assert caplog.text.count("Trying again") == caplog.text.count("answers again") == 1
-    store.client.set_tag(run.id, DESCRIPTION, "from an editor that was left open")
+
+
+def test_upkeep_mends_what_was_done_in_the_ui(store, monkeypatch):
+    monkeypatch.setattr("tsr.tracking.upkeep.LONGEST_PAUSE", 0)
+    sweep, upkeep = add_sweep(store, "costs", [1, 2]), Upkeep(store)
+    best, second = trials = store.trials(sweep.record)
+    name_best(sweep, trials)
     upkeep.round()
-    assert "died" in run.refresh().tags[DESCRIPTION] and notes_of(run.record) == "from an editor that was left open"
+    assert best.id in sweep.refresh().tags[DESCRIPTION]
+    store.client.delete_run(best.id)
+    store.client.set_tag(second.id, DESCRIPTION, note := "from an editor that was left open")
+    upkeep.round()
+    assert second.id in sweep.refresh().tags[DESCRIPTION] and best.id not in sweep.record.tags[DESCRIPTION]
+    second = store.run(second.id).record
+    assert sweep.id in second.tags[DESCRIPTION] and notes_of(second) == note
 
 
 def test_a_busy_port_and_an_unknown_run_are_named(trained):
@@ -175,7 +188,6 @@ def served(request, first_run, tmp_path_factory):
         with call_scope():
             add_sweep(Store(project.server or str(project.folder / "mlruns")), "costs", [2, 1, 3])
         project.tsr("train", "-m", *TINY, "preprocessing=gray,rgb")
-        project.tsr("report", "latest")
         if not project.server:
             project = Project(project.folder.rename(folder / "Maß 道 (1) ?%20"))
         command = project.start("ui", "--port", "0", "--watch", before="import tsr.tracking.upkeep as u; u.SECONDS = 1")
@@ -220,6 +232,7 @@ def test_everyday_jobs_in_the_browser(served, page):
     page.goto(link)
     expect(page.get_by_text("2 matching runs")).to_be_visible()
     expect(cell(page, 0, "attributes.`Dataset`")).to_contain_text("synthetic")
+    assert len({trial.record.tags[COLOR] for trial in trials}) == 2
     for trial in trials:
         page.get_by_role("row").filter(has_text=trial.record.name).get_by_role("checkbox").click()
     page.get_by_role("button", name="Compare", exact=True).click()
@@ -236,7 +249,11 @@ def test_everyday_jobs_in_the_browser(served, page):
     page.get_by_role("link", name=trials[0].record.name).click()
     follow(page, f"sweep {sweep.record.short_id}")
     follow(page, "report/report.html")
-    expect(page.frame_locator("iframe").get_by_role("heading", name="Findings")).to_be_visible()
+    report = page.frame_locator("iframe")
+    last_section = report.locator("h2").last
+    expect(last_section).not_to_be_in_viewport()
+    report.get_by_role("link", name=last_section.inner_text(), exact=True).click()
+    expect(last_section).to_be_in_viewport()
     page.go_back()
     follow(page, next(trial for trial in trials if trial.id == sweep.record.tags[Tag.BEST]).record.name)
     page.get_by_role("tab", name="Artifacts").click()

@@ -30,6 +30,7 @@ from tsr.tracking.artifacts import ALLOWED_CODE, CODE, CONFIG, ENVIRONMENT
 from tsr.tracking.client import store_call, to_record
 from tsr.tracking.record import Tag
 from tsr.tracking.run import Run
+from tsr.tracking.views import trial_color
 from tsr.training.hardware import describe_hardware
 from tsr.trust import ALWAYS, resume_command, targets_in, trusted, within
 
@@ -86,7 +87,7 @@ def record_setting(run: Run, config: RunConfig) -> None:
     if not run.has(ENVIRONMENT):
         hardware = describe_hardware(config.trainer.device)
         run.save(CONFIG, config.to_yaml())
-        run.log_once(params=run.record.swept | config.params(), tags=_tags(hardware))
+        run.log_once(params=run.record.swept | config.params(), tags=_tags(hardware) | trial_color(run.record))
         record_datasets(run, [config])
         run.describe()
         keep_user_code(run, config)

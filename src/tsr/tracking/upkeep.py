@@ -1,9 +1,11 @@
 """Keeping what the UI shows true, for as long as `tsr ui` runs."""
 
 import logging
+import time
 
 from tsr.errors import TsrError
 from tsr.scope import set_variables
+from tsr.tracking.best import mend_best
 from tsr.tracking.client import StoreError
 from tsr.tracking.liveness import mark_dead_runs
 from tsr.tracking.record import RunRecord
@@ -14,12 +16,13 @@ from tsr.tracking.views import sweep_view
 
 log = logging.getLogger(__name__)
 SECONDS = 8  # between two rounds
+BUSY_SHARE, LONGEST_PAUSE = 0.03, 20  # on a store with many sweeps, some rounds look only for dead runs
 NEWEST_RUNS, NEWEST_SWEEPS = 50, 10
 
 
 class Upkeep:
     def __init__(self, store: Store) -> None:
-        self.store, self.failing = store, False
+        self.store, self.failing, self.next_mending = store, False, 0.0
         self.seen: dict[str, RunRecord] = {}
         self.viewed: set[str] = set()
         # The next round tries again. MLflow would wait for minutes, and Ctrl-C with it.
@@ -32,7 +35,11 @@ class Upkeep:
                 raise StoreError(f"{self.store.database} is gone.")
             if self.store.writable:
                 mark_dead_runs(self.store)
-                self._describe_runs()
+                if (began := time.monotonic()) >= self.next_mending:
+                    for sweep in mend_best(self.store):
+                        sweep.describe()
+                    self._describe_runs()
+                    self.next_mending = began + min(LONGEST_PAUSE, (time.monotonic() - began) / BUSY_SHARE)
         except (TsrError, OSError) as error:
             if not self.failing:
                 log.warning("%s Trying again every %d seconds.", f"{error}".rstrip(".") + ".", SECONDS)

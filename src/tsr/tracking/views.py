@@ -19,6 +19,8 @@ from tsr.tracking.record import TRAINING, RunRecord, Tag, shared_monitor
 WORKFLOW = "workflowType=machine_learning"  # or the UI opens its GenAI view, which lists no runs
 SAVED = "mlflow.sharedViewState."  # a view is a tag of its experiment
 RANKED, NEWEST, OF_SWEEP = "tsr", "tsr-newest", "tsr-sweep-"
+COLOR = "mlflow.runColor"
+PALETTE = ("#1f77b4", "#ff7f0e", "#2ca02c", "#d62728", "#9467bd", "#8c564b", "#e377c2", "#7f7f7f", "#bcbd22", "#17becf")
 SAMPLE = 100  # so many of the newest runs decide a view's columns
 
 
@@ -58,6 +60,13 @@ def run_place(experiment: str, run_id: str, artifact: str = "") -> str:
 
 def view_place(experiment: str, key: str) -> str:
     return f"#/experiments/{quote(experiment)}/runs?{WORKFLOW}&viewStateShareKey={key}"
+
+
+def trial_color(record: RunRecord) -> dict[str, str]:
+    """A tag that gives neighbouring trials distinct curves. MLflow draws from a few colours by the id, often alike."""
+    if Tag.TRIAL not in record.tags or COLOR in record.tags:
+        return {}
+    return {COLOR: PALETTE[record.trial % len(PALETTE)]}
 
 
 def sweep_view(client: MlflowClient, sweep: RunRecord) -> View:
