@@ -1,6 +1,6 @@
 """Simulate sweeps image by image, and count the verdicts of their reports, for docs/reports.md.
 
-python benchmarks/verdicts.py [--sweeps N] [accuracy | monitors | seeds | others]
+python benchmarks/verdicts.py [--sweeps N] [accuracy | monitors | seeds | others | importances]
 """
 
 import argparse
@@ -12,6 +12,7 @@ from functools import cache
 from typing import Any
 
 import numpy as np
+import optuna
 from scipy.optimize import brentq
 from scipy.special import ndtri
 
@@ -21,6 +22,7 @@ from tsr.analysis.interactions import interactions
 from tsr.analysis.jackknife import standard_error
 from tsr.analysis.sampling import EFFECTIVE_IMAGES, effective_images
 from tsr.analysis.scores import macro_f1
+from tsr.analysis.search import Dimension, Draw, Search
 from tsr.analysis.seeds import MOST_MORE, Outlook, outlooks
 from tsr.analysis.tables import to_markdown
 from tsr.monitor import Monitor
@@ -142,7 +144,8 @@ class Growing:
     def look(self, more: int = 0) -> Outlook | None:
         """None if the verdict is clear."""
         trials = [trial for trial in self.trials if trial.swept["seed"] < self.seeds + more]
-        return next(iter(outlooks(effects(group_trials(trials, {}))[0])), None)
+        (effect,) = effects(group_trials(trials, {}))
+        return next(iter(outlooks(effect, effect.comparisons)), None)
 
     def ends_clear(self) -> bool:
         """If seeds are added for as long as the report advises it."""
@@ -309,12 +312,40 @@ OTHER_DESIGNS = {
     "a search: 30 configs, 3 unstable seeds": Design(4410, 3, (30,), by_trial=0.3, drawn=True, **MEDIUM),
     "a search: 6 configs, 2 seeds that always tie": Design(4410, 2, (6,), gain=0.04, drawn=True, **TIES),
     "25 values, 3 seeds": Design(4410, 3, (25,), gain=0.04),
+    "25 values, 5 seeds": Design(4410, 5, (25,), gain=0.04),
     "25 values, 3 unstable seeds": Design(4410, 3, (25,), by_trial=0.3, **MEDIUM),
     "an interaction: 2 × 2 values, 3 seeds": Design(4410, 3, (2, 2), gain=0.06, gain_where=0),
     "an interaction: 2 × 2 values, 3 unstable seeds": Design(4410, 3, (2, 2), by_trial=0.3, gain_where=0, **MEDIUM),
     "an interaction: 4 × 3 values, 5 seeds": Design(4410, 5, (4, 3), gain=0.08, gain_where=0),
     "an interaction: 4 × 3 values, 3 unstable seeds": Design(4410, 3, (4, 3), by_trial=0.3, gain_where=0, **MEDIUM),
 }
+SPACE = {
+    "lr": Dimension((), 1e-5, 0.1, log=True),
+    "dropout": Dimension((), 0, 0.6),
+    "decay": Dimension((), 1e-6, 0.01, log=True),
+    "model": Dimension(("a", "b", "c")),
+}
+GAINS: dict[str, Callable[[Any], float]] = {
+    "lr": lambda rate: -0.03 * (np.log10(rate) + 2.7) ** 2,
+    "dropout": lambda share: -0.06 * share,
+    "model": lambda name: 0.04 * (name == "a"),
+}
+SEARCH_DESIGNS = {f"{key or 'nothing'} matters": key for key in [*GAINS, None]}
+
+
+def simulated_search(key: str | None, configs: int, seed: int) -> Search:
+    """Drawn by TPE. The score depends on one key at most, and has noise of 0.4 points."""
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    random, sampler = np.random.default_rng(seed), optuna.samplers.TPESampler(seed=seed, n_startup_trials=8)
+    study, draws = optuna.create_study(direction="maximize", sampler=sampler), []
+    for number in range(1, configs + 1):
+        trial = study.ask()
+        for name, (choices, low, high, log) in SPACE.items():
+            trial.suggest_categorical(name, choices) if choices else trial.suggest_float(name, low, high, log=log)
+        score = 0.9 + random.normal(0, 0.004) + (GAINS[key](trial.params[key]) if key else 0)
+        study.tell(trial, score)
+        draws.append(Draw(number, trial.params, FINISHED, score, []))
+    return Search(RunRecord("", "", FINISHED, 0, {}, {}, {}), SPACE, draws, 1, configs, ACCURACY)
 
 
 def real_difference(design: Design) -> str:
@@ -344,14 +375,14 @@ def seeds_row(design: Design, sweeps: int) -> dict[str, str]:
         return f"{100 * np.mean(outcomes):.0f} of {len(outcomes)}" if outcomes else ""
 
     first = [(sweep, outlook) for sweep in design.growing(sweeps) if (outlook := sweep.look())]
-    advised = [(sweep, outlook.more) for sweep, outlook in first if outlook.more]
+    advised = [(sweep, outlook.more) for sweep, outlook in first if outlook.more and not outlook.may_reach]
     hopeless = [sweep for sweep, outlook in first if outlook.out_of_reach]
     equal = list(replace(design, gain=0).growing(2 * sweeps))
     return {
         "real difference, %": real_difference(design),
         "seeds advised, median": f"{np.median([more for _, more in advised]):g}" if advised else "",
         "clear after them, %": share([not sweep.look(more) for sweep, more in advised]),
-        "clear in the end, %": share([sweep.ends_clear() for sweep, _ in advised]),
+        "clear in the end, %": share([sweep.ends_clear() for sweep, _ in first]),
         "told none would, but 30 did, %": share([not sweep.look(MOST_MORE) for sweep in hopeless]),
         "false clear at first, %": f"{100 * np.mean([not sweep.look() for sweep in equal]):.1f}",
         "false clear in the end, %": f"{100 * np.mean([sweep.ends_clear() for sweep in equal]):.1f}",
@@ -372,16 +403,29 @@ def others_row(design: Design, sweeps: int) -> dict[str, str]:
     }
 
 
+def importances_row(key: str | None, searches: int) -> dict[str, str]:
+    row, whole = {}, [simulated_search(key, 60, seed) for seed in range(searches)]
+    for configs in (10, 30, 60):
+        found = [replace(search, draws=search.draws[:configs]).importances for search in whole]
+        named: list[str | None] = [next(iter(each.shares)) for each in found if each and each.beyond_chance]
+        right, wrong = (100 * count / searches for count in (named.count(key), len(named) - named.count(key)))
+        row[f"{configs} configs: right, wrong, %"] = f"{right:.0f}, {wrong:.0f}"
+    return row
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("table", nargs="?", choices=("accuracy", "monitors", "seeds", "others"), default="accuracy")
+    parser.add_argument(
+        "table", nargs="?", choices=("accuracy", "monitors", "seeds", "others", "importances"), default="accuracy"
+    )
     parser.add_argument("--sweeps", type=int, help="for each false rate; the power takes a quarter")
     options = parser.parse_args()
     tables: dict[str, Any] = {
         "accuracy": (DESIGNS, accuracy_row, 4000),
         "monitors": (CLASS_DESIGNS, monitors_row, 1000),
-        "seeds": (SEED_DESIGNS, seeds_row, 500),
+        "seeds": (SEED_DESIGNS, seeds_row, 300),
         "others": (OTHER_DESIGNS, others_row, 1000),
+        "importances": (SEARCH_DESIGNS, importances_row, 50),
     }
     designs, row, sweeps = tables[options.table]
     print(to_markdown([{"design": name} | row(design, options.sweeps or sweeps) for name, design in designs.items()]))

@@ -8,8 +8,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from scipy import stats
+from servers import tracking_server
 from test_statistics import simulate, study_of, trial
-from verdicts import OTHER_DESIGNS, SEED_DESIGNS
+from verdicts import OTHER_DESIGNS, SEED_DESIGNS, simulated_search
 
 from tsr.analysis.intervals import proportion, student
 from tsr.analysis.latex import latex_text
@@ -24,11 +25,11 @@ from tsr.figures.report_tables import copy_table, follower_table, latex_tables
 from tsr.figures.search import settings_plot
 from tsr.monitor import Monitor
 from tsr.reports.collect import collect
-from tsr.reports.report import attach_report, write_report
+from tsr.reports.report import attach_report, report_files, write_report
 from tsr.tracking.curves import curves
 from tsr.tracking.description import DESCRIPTION
 from tsr.tracking.record import SWEEP, TRAINING, RunRecord, Tag
-from tsr.tracking.store import open_store
+from tsr.tracking.store import Store, open_store
 
 OPTIONS = {
     "model=lenet": {"model._target_": "LeNet", "model.dropout": 0.2},
@@ -275,6 +276,10 @@ def test_importances_are_withheld_from_few_configs_and_doubted_for_noise():
     assert "chance alone could give those" in importance(noise.searches[0])
 
 
+def test_a_choice_that_the_sampler_has_settled_on_is_still_important():
+    assert importance(simulated_search("model", 30, seed=0)).startswith("model matters most")
+
+
 def test_the_best_config_of_a_search_has_all_its_seeds_and_is_judged_against_the_next():
     best = searched(9, (0, 1, 2)).searches[0].records[-1]
     study = searched(9, (0, 1, 2), failed=[(best.number - 1, 2)])
@@ -298,6 +303,12 @@ def test_intervals_agree_with_scipy_stats(hits, total):
     estimate, expected = proportion(hits, total), stats.binomtest(hits, total).proportion_ci(method="wilson")
     assert (estimate.low, estimate.high) == pytest.approx(tuple(expected))
     assert student(total, 0.001) == pytest.approx(stats.t.isf(0.0005, total))
+
+
+@pytest.mark.parametrize("change", [{"status": "FAILED", "metrics": {}}, {"metrics": {"seconds": 1.0}}, {}])
+def test_a_sweep_of_one_trial_has_a_report_even_without_a_score(change):
+    files = report_files(study_of([replace(trial({}, 20), **change)]))
+    assert ("90.91%" in files["report.md"]) == (not change) and files["report.tex"].startswith("%")
 
 
 @pytest.fixture
@@ -357,3 +368,24 @@ def test_a_report_gives_notes_and_deletions_and_only_a_sweeps_own_is_attached(st
     (tmp_path / "mine.png").touch()
     write_report(store, [sweep], tmp_path)
     assert [path.name for path in tmp_path.glob("*.png")] == ["mine.png"]
+
+
+def test_a_users_metric_that_was_not_the_monitor_gets_its_direction_and_noise(stored):
+    store, real, sweep = stored
+    metric = "metrics: {cost: {_target_: torchmetrics.classification.MulticlassHammingDistance}}"
+    for record in store.trials(sweep.record):
+        store.run(record.id).save("config.yaml", real.read("config.yaml").decode().replace("metrics: {}", metric))
+    study = collect(store, [sweep.record], "cost")
+    assert study.monitor == Monitor("val_cost", False) and study.effects[0].comparisons[0].clear
+
+
+@pytest.mark.slow
+def test_curves_come_whole_from_a_server_that_cuts_answers_short_or_lacks_the_route(stored, tmp_path, monkeypatch):
+    store, _, sweep = stored
+    ids = [record.id for record in store.trials(sweep.record)]
+    expected = str(sorted(curves(store.client, ids, "epoch/val_acc").items()))
+    with tracking_server(tmp_path, store.uri) as server:
+        for name, value in {"RUNS_A_REQUEST": 100, "POINTS_A_REQUEST": 5, "BULK": "/ajax-api/none"}.items():
+            monkeypatch.setattr(f"tsr.tracking.curves.{name}", value)
+            assert str(sorted(curves(Store(server.uri).client, ids, "epoch/val_acc").items())) == expected
+        assert server.log.read_text().count("get-history-bulk") == 1 + 3

@@ -7,9 +7,9 @@ and benchmarks/verdicts.py measures its error rate.
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import combinations
+from itertools import combinations, pairwise
 
 from tsr.analysis.groups import Group, Trial, mean_score, rankings
 from tsr.analysis.intervals import Estimate
@@ -144,7 +144,9 @@ def _effect(keys: Keys, table: Table, pairs: Sequence[Pair], monitor: Monitor, r
         scores = {value: scores[value] for value in means}
     place = {value: number for number, value in enumerate({**scores, **table})}
     pairs = sorted(pairs, key=lambda pair: sorted((place[pair.better], place[pair.worse])))
-    judge = Judge(pairs, risk, math.comb(len(table), 2) if len(table) > MOST_ALL_PAIRS else 0)
+    judge = Judge(pairs, risk)
+    if len(table) > MOST_ALL_PAIRS:
+        judge = Judge(_paired(table, pairwise(table), monitor), risk, math.comb(len(table), 2))
     comparisons = [Comparison(pair, judge.difference(pair)) for pair in pairs]
     averaged = len({cell.others for cells in alike.values() for cell in cells}) > 1
     return Effect(keys, monitor, scores, means, comparisons, same_images, averaged, judge)
@@ -171,8 +173,11 @@ def _means(table: Table, monitor: Monitor) -> dict[str, float]:
 
 
 def _pairs(table: Table, monitor: Monitor) -> list[Pair]:
-    chosen = list(combinations(table, 2)) if len(table) <= MOST_ALL_PAIRS else None
-    if chosen is None:
-        best = next(iter(_means(_alike(table), monitor)))
-        chosen = [(best, value) for value in table if value != best]
+    if len(table) <= MOST_ALL_PAIRS:
+        return _paired(table, combinations(table, 2), monitor)
+    best = next(iter(_means(_alike(table), monitor)))
+    return _paired(table, ((best, value) for value in table if value != best), monitor)
+
+
+def _paired(table: Table, chosen: Iterable[tuple[str, str]], monitor: Monitor) -> list[Pair]:
     return [pair_of(a, b, trials, monitor) for a, b in chosen if (trials := matches(table[a], table[b]))]

@@ -79,7 +79,7 @@ def pair_of(first: str, second: str, trials: Matches, monitor: Monitor) -> Pair:
 class Judge:
     """Intervals for the repeated pairs of one setting, which all hold but for `risk`.
 
-    `count` is how many pairs there are, if these were picked from more.
+    Of very many pairs, `count` in all, a chain through the values is enough to pool the noise.
     """
 
     def __init__(self, pairs: Sequence[Pair], risk: float, count: int = 0) -> None:
@@ -102,7 +102,7 @@ class Judge:
     def margins(self, pair: Pair) -> dict[str, float]:
         """For each source of noise that was repeated."""
         return {
-            source: max(self.pooled[source] / spread.levels**0.5, self._own_margin(spread))
+            source: max(self.pooled.get(source, 0) / spread.levels**0.5, self._own_margin(spread))
             for source, spread in pair.spreads.items()
         }
 
@@ -117,10 +117,11 @@ class Judge:
         """For a single repeat, if all values are equally noisy: Bonferroni's, over all pairs."""
         freedom = [spread.levels - 1 for spread in found]
         variance = fmean([spread.variance * spread.levels for spread in found], freedom)
-        return student(max(min(freedom), 2 * sum(freedom) // self.values), self.risk / self.count) * variance**0.5
+        pooled = sum(freedom) // 2 if len(self.pairs) < self.count else 2 * sum(freedom) // self.values
+        return student(max(min(freedom), pooled), self.risk / self.count) * variance**0.5
 
     def _own_margin(self, spread: Spread) -> float:
         """For a pair that is noisier than the pool. Few pairs can be, so the risk is divided among fewer than all,
         which matters with few repeats. The divisor comes from simulation."""
-        divisor = min(self.count, self.values / 2 * max(1, spread.levels / 3))
+        divisor = min(self.count, max(self.values, 2) / 2 * max(1, spread.levels / 3))
         return student(spread.levels - 1, self.risk / divisor) * spread.variance**0.5

@@ -1,7 +1,6 @@
 """What a search drew, how its configs scored, and which of its settings mattered."""
 
 import math
-import warnings
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -9,15 +8,14 @@ from functools import cached_property
 from statistics import fmean
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from tsr.analysis.groups import usable
 from tsr.monitor import Monitor
-from tsr.tracking.record import FINISHED, PRUNED, RunRecord, Tag
+from tsr.tracking.record import FINISHED, PRUNED, RunRecord
 
 UNFINISHED = "UNFINISHED"
-FEWEST_CONFIGS, FEWEST_FINISHED, ENOUGH_CONFIGS = 10, 4, 30
-SHUFFLES, MOST_SHUFFLED = 19, 200
+FEWEST_CONFIGS, ENOUGH_CONFIGS = 10, 30
+TREES = 48
+LEAST_EXPLAINED = 0.3  # noise seldom gives as much: see benchmarks/verdicts.py
 
 
 class Dimension(NamedTuple):
@@ -46,8 +44,11 @@ class Draw(NamedTuple):
 
 class Importances(NamedTuple):
     shares: dict[str, float]  # the largest first
-    top: int  # how many configs were taken as the best
-    beyond_chance: bool | None  # whether shuffled scores never gave as large a one. None if that was not tried
+    explained: float  # the share of the scores' variance that the settings predict
+
+    @property
+    def beyond_chance(self) -> bool:
+        return self.explained >= LEAST_EXPLAINED
 
 
 @dataclass(frozen=True)
@@ -73,24 +74,11 @@ class Search:
 
     @cached_property
     def importances(self) -> Importances | None:
-        """PED-ANOVA's: how far the values of the best configs depart from those of all. None with too few configs."""
-        finished, judged = self.having(FINISHED), [draw for draw in self.draws if draw.status != UNFINISHED]
-        if len(judged) < FEWEST_CONFIGS or len(finished) < FEWEST_FINISHED:
+        """None with too few configs. Without the pruned ones, the values that did worst would go unseen."""
+        scored = [draw for draw in self.draws if draw.score is not None]
+        if len(scored) < FEWEST_CONFIGS or len({draw.score for draw in scored}) < 2:
             return None
-        # Only the order counts. Without the pruned configs, the values that did worst would go unseen.
-        merits = np.array([self._merit(draw) if draw.status == FINISHED else -np.inf for draw in judged])
-        wanted = min(max(5, len(judged) // 10), len(judged) // 3, len(finished))
-        top = merits >= np.sort(merits)[-wanted]
-        if top.all():
-            return None
-        raw = _divergences(self.space, judged, top)
-        beyond_chance = None
-        if len(judged) <= MOST_SHUFFLED:
-            random = np.random.default_rng(0)
-            shuffled = (_divergences(self.space, judged, random.permutation(top)) for _ in range(SHUFFLES))
-            beyond_chance = all(max(chance.values()) < max(raw.values()) for chance in shuffled)
-        total = sum(raw.values()) or 1
-        return Importances({key: value / total for key, value in raw.items()}, int(top.sum()), beyond_chance)
+        return Importances(_shares(self.space, scored), _explained(self.space, scored))
 
     def _merit(self, draw: Draw) -> float:
         assert draw.score is not None
@@ -100,10 +88,10 @@ class Search:
 def draws_of(
     trials: Sequence[RunRecord], values: Mapping[str, Mapping[str, Any]], seeds: int, monitor: Monitor
 ) -> list[Draw]:
-    """`values` are what was drawn, by a trial's id. A search of 0.1.0 has one trial for each config."""
+    """`values` are what was drawn, by a trial's id."""
     by_number = defaultdict(list)
     for trial in trials:
-        by_number[int(trial.tags.get(Tag.DRAW, trial.trial))].append(trial)
+        by_number[trial.draw].append(trial)
     draws = []
     for number, found in sorted(by_number.items()):
         scores = [score for trial in usable(found) if (score := trial.score(monitor.name)) is not None]
@@ -114,7 +102,9 @@ def draws_of(
     return draws
 
 
-def _divergences(space: Mapping[str, Dimension], draws: Sequence[Draw], top: np.ndarray) -> dict[str, float]:
+def _shares(space: Mapping[str, Dimension], draws: Sequence[Draw]) -> dict[str, float]:
+    """By mean decrease in impurity. Optuna's default, PED-ANOVA, compares the best configs with all that were drawn,
+    and so misses a choice that the sampler has soon settled on."""
     import optuna
     from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution
 
@@ -124,11 +114,25 @@ def _divergences(space: Mapping[str, Dimension], draws: Sequence[Draw], top: np.
     }
     verbosity = optuna.logging.get_verbosity()
     optuna.logging.set_verbosity(optuna.logging.ERROR)  # or it announces the study
-    study = optuna.create_study(direction="maximize", sampler=optuna.samplers.RandomSampler(0))
+    study = optuna.create_study(sampler=optuna.samplers.RandomSampler(0))
     optuna.logging.set_verbosity(verbosity)
-    for draw, is_top in zip(draws, top, strict=True):
+    for draw in draws:
         params = {key: draw.values[key] for key in space}
-        study.add_trial(optuna.trial.create_trial(params=params, distributions=distributions, value=float(is_top)))
-    evaluator = optuna.importance.PedAnovaImportanceEvaluator(target_quantile=(top.sum() - 0.5) / len(top))
-    with warnings.catch_warnings(action="ignore", category=optuna.exceptions.ExperimentalWarning):
-        return optuna.importance.get_param_importances(study, evaluator=evaluator, normalize=False)
+        study.add_trial(optuna.trial.create_trial(params=params, distributions=distributions, value=draw.score))
+    evaluator = optuna.importance.MeanDecreaseImpurityImportanceEvaluator(n_trees=TREES, seed=0)
+    return {
+        key: float(share) for key, share in optuna.importance.get_param_importances(study, evaluator=evaluator).items()
+    }
+
+
+def _explained(space: Mapping[str, Dimension], draws: Sequence[Draw]) -> float:
+    """The out-of-bag R² of such a forest. Importances add up to 1 even if the scores are pure noise."""
+    from sklearn.ensemble import RandomForestRegressor
+
+    def features(key: str, value: Any) -> list[float]:
+        dimension = space[key]
+        return [value == choice for choice in dimension.choices] or [dimension.position(value)]
+
+    rows = [[feature for key in space for feature in features(key, draw.values[key])] for draw in draws]
+    forest = RandomForestRegressor(TREES, oob_score=True, random_state=0)
+    return float(forest.fit(rows, [draw.score for draw in draws]).oob_score_)

@@ -6,11 +6,14 @@ from typing import NamedTuple
 
 from tsr.analysis.effects import Comparison, Effect, value_in
 from tsr.analysis.groups import Group
+from tsr.analysis.intervals import student
 from tsr.analysis.noise import SPLIT, Spread, combined
 from tsr.analysis.pairs import Judge, Pair
 from tsr.tracking.record import RunRecord, Tag
 
 FEWEST, MOST_MORE = 3, 30  # two seeds often miss even a large difference
+MOST_DOUBLED = 10
+HOPE = 0.1  # the chance that a difference is larger than the seeds are taken to allow
 
 
 class Outlook(NamedTuple):
@@ -22,10 +25,11 @@ class Outlook(NamedTuple):
     more: int | None  # None if no number up to MOST_MORE would do
     floor: float  # the margin that would remain with countless seeds
     by_splits: bool  # whether that comes from the splits, and not from the number of images
+    may_reach: float | None = None  # if `more` is only to find out whether the difference is as large as this
 
     @property
     def out_of_reach(self) -> bool:
-        return abs(self.comparison.pair.size) <= self.floor
+        return self.may_reach is None and abs(self.comparison.pair.size) <= self.floor
 
     @property
     def images_needed(self) -> float | None:
@@ -34,17 +38,20 @@ class Outlook(NamedTuple):
         return 2 * pair.samples[0].distinct * (self.floor / pair.size) ** 2 if abs(pair.size) > 1e-12 else None
 
 
-def outlooks(effect: Effect) -> list[Outlook]:
-    """For its deciding comparisons that are not clear. One seed shows no noise to go by, so that gets `FEWEST`."""
+def outlooks(effect: Effect, comparisons: Sequence[Comparison]) -> list[Outlook]:
+    """For those of its comparisons that are not clear. One seed shows no noise to go by, so that gets `FEWEST`."""
     found, judge = [], effect.judge
     judges: dict[tuple[str, int], Judge] = {}
 
-    def settles(pair: Pair, key: str, more: int) -> bool:
+    def margin(pair: Pair, key: str, more: int) -> float:
+        """Towards zero."""
         if (key, more) not in judges:
             judges[key, more] = Judge([_grown(other, key, more) for other in judge.pairs], judge.risk, judge.count)
-        return bool(Comparison(pair, judges[key, more].difference(_grown(pair, key, more))).clear)
+        sampling = judge.image_margins(pair)
+        assert sampling
+        return combined(judges[key, more].margins(_grown(pair, key, more)), sampling[pair.size < 0])
 
-    for comparison in effect.deciding:
+    for comparison in comparisons:
         pair = comparison.pair
         if comparison.clear or (sampling := judge.image_margins(pair)) is None:
             continue
@@ -54,10 +61,15 @@ def outlooks(effect: Effect) -> list[Outlook]:
         if key not in margins:
             found.append(Outlook(comparison, key, 1, FEWEST - 1, images, False))
             continue
-        floor = combined(rest, images)
-        tried = range(1, MOST_MORE + 1) if abs(pair.size) > floor else ()
-        more = next((more for more in tried if settles(pair, key, more)), None)
-        found.append(Outlook(comparison, key, pair.spreads[key].levels, more, floor, rest.get(SPLIT, 0) > images))
+        floor, size, (variance, have) = combined(rest, images), abs(pair.size), pair.spreads[key]
+        tried = range(1, MOST_MORE + 1) if size > floor else ()
+        more = next((more for more in tried if size > margin(pair, key, more)), None)
+        outlook = Outlook(comparison, key, have, more, floor, rest.get(SPLIT, 0) > images)
+        # A few seeds may have made a real difference look too small to settle.
+        largest = size + student(have - 1, 2 * HOPE) * variance**0.5
+        if more is None and have <= MOST_DOUBLED and largest > margin(pair, key, MOST_MORE):
+            outlook = outlook._replace(more=have, may_reach=largest)
+        found.append(outlook)
     return found
 
 

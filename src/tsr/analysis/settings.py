@@ -17,6 +17,7 @@ IDLE_KEY = re.compile(
     r"|.*\._recursive_"
 )
 PLAIN_KEYS = ("seed", "scaling", "init_from")  # every other key without a dot names an option of a group
+SET_BY = {"data.seen_by": "init_from", "trainer.extended_after": "trainer.max_epochs"}
 TYPED_KEY = re.compile(r"\s'?[+~]*([\w./]+)=")
 FLOAT = re.compile(r"-?\d+(\.\d+(e[-+]\d+)?|e-\d\d?)")
 DATA_VERSION, START_VERSION = "data version", "init_from version"
@@ -173,7 +174,7 @@ def _is_follower(
         present = [n for n, value in enumerate(column) if value != ABSENT]
         copies_seed = "seed" in shown and all(column[n] == shown["seed"][n] for n in present)
         return len({column[n] for n in present}) == 1 or (copies_seed and not key.startswith("data."))
-    if key == "data.seen_by" and "init_from" in shown:
+    if (cause := SET_BY.get(key, "")) in shown and _follows(column, shown[cause]):
         return True
     if _follows(column, _rows(_owners(key, shown, stored), len(column))):
         return True

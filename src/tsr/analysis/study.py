@@ -69,4 +69,6 @@ class Study:
 
     @cached_property
     def outlooks(self) -> list[tuple[Effect, list[Outlook]]]:
-        return [(effect, found) for effect in self.effects if (found := outlooks(effect))]
+        """Of a search's leading configs, only the runner-up decides which is the best."""
+        asked = ((e, e.deciding if e.keys or not self.searches else e.deciding[:1]) for e in self.effects)
+        return [(effect, found) for effect, comparisons in asked if (found := outlooks(effect, comparisons))]

@@ -5,7 +5,7 @@ The report of a single sweep is also attached to it.
 
 from pathlib import Path
 
-from tsr.cli.arguments import Parser
+from tsr.cli.arguments import REFERENCE, Parser
 from tsr.cli.tables import format_table, print_rows
 from tsr.tracking.record import SWEEP
 
@@ -13,8 +13,8 @@ SHOWN = 20
 
 
 def run(arguments: list[str]) -> int:
-    parser = Parser("report", __doc__)
-    explanation = "a name, an id, the start of one, or latest for the newest sweep"
+    parser = Parser("report", __doc__, config_dir=True)
+    explanation = f"{REFERENCE}: the newest sweep"
     parser.add_argument("references", nargs="+", metavar="RUN|SWEEP", help=explanation)
     explanation = "the validation metric that ranks, such as val_f1; by default the runs' trainer.monitor"
     parser.add_argument("--metric", metavar="NAME", help=explanation)

@@ -3,7 +3,7 @@
 import json
 import logging
 
-from tsr.cli.arguments import Parser
+from tsr.cli.arguments import REFERENCE, Parser
 from tsr.cli.tables import print_runs
 from tsr.monitor import Monitor
 from tsr.tracking.record import (
@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 
 def run(arguments: list[str]) -> int:
     parser = Parser("runs", __doc__)
-    parser.add_argument("sweep", nargs="?", metavar="SWEEP", help="an id, the start of one, or latest")
+    parser.add_argument("sweep", nargs="?", metavar="SWEEP", help=REFERENCE)
     parser.add_argument("--json", action="store_true", help="print a JSON list, with all params and metrics")
     options = parser.read(arguments)
     from tsr.tracking.store import open_store

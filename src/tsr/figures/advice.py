@@ -11,6 +11,7 @@ from tsr.analysis.intervals import Estimate
 from tsr.analysis.search import ENOUGH_CONFIGS, Search
 from tsr.analysis.seeds import FEWEST, MOST_MORE, Outlook, seed_of, seeds_to_add
 from tsr.analysis.study import Study
+from tsr.errors import listed
 from tsr.figures.remarks import counted
 from tsr.figures.scales import Scale
 from tsr.tracking.record import FINISHED, RunRecord, Tag, ranked
@@ -36,8 +37,8 @@ def training_again(study: Study) -> Advice | None:
     trial = ranked(best.trials, best.monitor)[0]
     which = "one of the best group's trials" if len(best.validation) > 1 else "the best group's best trial"
     commands = [_command("reproduce", trial, trial.id), trial.tags.get(Tag.COMMAND, "")]
-    if not commands[1].startswith("tsr train") or "\n" in commands[1] or Tag.NAME in trial.tags:
-        del commands[1]  # it would not start anew, or its name is taken
+    if not commands[1].startswith("tsr train"):
+        del commands[1]  # tsr reproduce or extend, whose source may be gone
     lead = "Either of these trains" if len(commands) > 1 else "This trains"
     return Advice([f"{lead} {which if len(best.repeats) > 1 else 'the best run'}, {trial.name}, again:"], commands)
 
@@ -54,7 +55,7 @@ def consent_flags(record: RunRecord) -> list[str]:
     pairs = [(flags[word], value) for word, value in pairwise(words) if word in flags]
     # Typing a _target_ is consent too, which a saved config needs to be given again.
     typed = [target for word in words for found in TYPED_TARGETS.findall(word) for target in found.split(",")]
-    trusted = [*ALWAYS, *(value for flag, value in pairs if flag == "--trust")]
+    trusted = [*ALWAYS, "torchmetrics.classification", *(value for flag, value in pairs if flag == "--trust")]
     pairs += [("--trust", target) for target in typed if "." in target and not within(target, trusted)]
     return [word for pair in dict.fromkeys(pairs) for word in pair]
 
@@ -63,41 +64,63 @@ def _on_seeds(study: Study) -> Advice:
     sentences = []
     for effect, outlooks in study.outlooks:
         repeated = [outlook for outlook in outlooks if outlook.have > 1]
-        repeated.sort(key=lambda outlook: outlook.more is None)
-        sentences += [_outlook(effect, outlook) for outlook in repeated[:MOST_NAMED]]
-        if rest := repeated[MOST_NAMED:]:
-            settled = sum(outlook.more is not None for outlook in rest)
-            sentences[-1] += f" Of {len(rest):,} more values within noise, more seeds may settle {settled:,}."
+        possible = [outlook for outlook in repeated if not outlook.out_of_reach]
+        sentences += [_outlook(effect, outlook) for outlook in possible[:MOST_NAMED]]
+        if rest := possible[MOST_NAMED:]:
+            sentences[-1] += f" Seeds may also settle {counted(len(rest), 'more comparison')}."
+        if hopeless := [outlook for outlook in repeated if outlook.out_of_reach]:
+            sentences.append(_out_of_reach(effect, hopeless))
     if beyond := [o for _, outlooks in study.outlooks for o in outlooks if o.have > 1 and o.out_of_reach]:
         sentences.append(_beyond_seeds(study, beyond))
     wanted = [(effect, outlook) for effect, outlooks in study.outlooks for outlook in outlooks if outlook.more]
-    if study.searches:  # its leaders are many, and mostly far behind
-        wanted = [
-            (e, o) for e, o in wanted if e.keys or o.have > 1 or o.comparison.worse in list(e.scores)[:MOST_NAMED]
-        ]
     commands, trials = _seed_commands(study, wanted)
     if commands:
         if single := [outlook for _, outlook in wanted if outlook.have == 1]:
             sentences.append(_on_single_seed(study, single))
+        if any(outlook.have > 1 for _, outlook in wanted):
+            sentences.append("Adding seeds again and again until a verdict is clear makes a false one more likely.")
         lone = any(command.startswith("tsr reproduce") for command in commands)
         sentences.append(f"This adds {counted(trials, 'trial')}{'. Name the new runs in the next report too' * lone}:")
     return Advice(sentences, commands)
 
 
 def _outlook(effect: Effect, outlook: Outlook) -> str:
-    comparison, scale = outlook.comparison, Scale(effect.monitor.name)
-    lead = f"{effect.setting}, {comparison.better} against {comparison.worse}:"
-    if not effect.keys:
-        lead = f"The best config against number {list(effect.scores).index(comparison.worse) + 1} of the ranking:"
-    size = scale.amount(Estimate(abs(comparison.pair.size)))
-    if outlook.more:
-        seeds = counted(outlook.more, "more seed") + f" for {outlook.key}" * (outlook.key != "seed")
-        return f"{lead} about {seeds} would settle it, if the difference stays at {size}."
-    if not outlook.out_of_reach:
-        return f"{lead} a difference of {size} would take over {MOST_MORE} more seeds to settle."
-    cause = "the spread between splits alone leaves" if outlook.by_splits else "the validation images alone leave"
-    floor = scale.amount(Estimate(outlook.floor))
-    return f"{lead} no number of seeds would settle a difference of {size}, since {cause} a margin of {floor}."
+    lead, size = _about(effect, [outlook]), _amount(effect, outlook.comparison.pair.size)
+    if outlook.more is None:
+        return f"{lead}: a difference of {size} would take over {MOST_MORE} more seeds to settle."
+    seeds = counted(outlook.more, "more seed") + f" for {outlook.key}" * (outlook.key != "seed")
+    if outlook.may_reach is None:
+        return f"{lead}: about {seeds} would settle it, if the difference stays at {size}."
+    return (
+        f"{lead}: a difference of {size} is too small to settle, but with so few seeds it may well be "
+        f"{_amount(effect, outlook.may_reach)}. About {seeds} would show if it is worth going on."
+    )
+
+
+def _out_of_reach(effect: Effect, outlooks: Sequence[Outlook]) -> str:
+    largest = max(outlooks, key=lambda outlook: abs(outlook.comparison.pair.size))
+    size = _amount(effect, largest.comparison.pair.size) + " or less" * (len(outlooks) > 1)
+    cause = "the spread between splits alone leaves" if largest.by_splits else "the validation images alone leave"
+    return (
+        f"{_about(effect, outlooks)}: no number of seeds would settle a difference of {size}, since {cause} a margin "
+        f"of {_amount(effect, largest.floor)}."
+    )
+
+
+def _about(effect: Effect, outlooks: Sequence[Outlook]) -> str:
+    """Which comparisons they are for."""
+    pairs = [(outlook.comparison.better, outlook.comparison.worse) for outlook in outlooks]
+    if effect.best is None:
+        return f"{effect.setting}, {listed([' against '.join(pair) for pair in pairs], MOST_NAMED)}"
+    rivals = [worse if better == effect.best else better for better, worse in pairs]
+    if effect.keys:
+        return f"{effect.setting}, {effect.best} against {listed(rivals)}"
+    places = [f"number {list(effect.scores).index(rival) + 1}" for rival in rivals]
+    return f"The best config against {listed(places)} of the ranking"
+
+
+def _amount(effect: Effect, difference: float) -> str:
+    return Scale(effect.monitor.name).amount(Estimate(abs(difference)))
 
 
 def _beyond_seeds(study: Study, outlooks: Sequence[Outlook]) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from tsr.analysis.effects import Comparison, Effect, others_in, value_in
 from tsr.analysis.interactions import Interaction
 from tsr.analysis.intervals import Estimate
-from tsr.analysis.search import ENOUGH_CONFIGS, FEWEST_CONFIGS, FEWEST_FINISHED, UNFINISHED, Search
+from tsr.analysis.search import ENOUGH_CONFIGS, FEWEST_CONFIGS, UNFINISHED, Search
 from tsr.analysis.study import Study
 from tsr.errors import listed
 from tsr.figures.remarks import counted
@@ -16,6 +16,7 @@ from tsr.tracking.record import FINISHED, PRUNED
 
 MOST_SIZED, MOST_LISTED = 3, 8
 NEARLY = 2 / 3  # an importance that is this share of the largest cannot be told from it
+FEWEST_FOR_BOUNDS = 4  # finished configs
 NEAR_BOUND = 0.05  # of a searched range
 
 
@@ -78,7 +79,7 @@ def progress(search: Search) -> str:
     assert best.score is not None and first.score is not None
     gain = scale.amount(Estimate(abs(best.score - first.score)))
     return (
-        f"{drawn} The best score came with number {best.number}, {gain} better than the first to finish. "
+        f"{drawn} The best score came with draw {best.number}, {gain} better than the first to finish. "
         "Being the best of many, it is likely to be a little lucky."
     )
 
@@ -89,12 +90,9 @@ def importance(search: Search) -> str:
             f"Only {listed(list(search.space)) or 'one config'} was searched, so there are no importances to compare."
         )
     if (found := search.importances) is None:
-        return (
-            f"There are too few configs to say which setting matters. That takes {FEWEST_CONFIGS}, of which "
-            f"{FEWEST_FINISHED} finished with scores that differ."
-        )
+        return f"There are too few configs to say which setting matters: that takes {FEWEST_CONFIGS} whose scores vary."
     shares = listed([f"{key} {share:.0%}" for key, share in found.shares.items()], MOST_LISTED)
-    if found.beyond_chance is False:
+    if not found.beyond_chance:
         return f"No setting clearly matters most: the importances are {shares}, but chance alone could give those."
     rough = f" With fewer than {ENOUGH_CONFIGS} configs, they are rough." * (len(search.draws) < ENOUGH_CONFIGS)
     leading = [key for key, share in found.shares.items() if share > NEARLY * max(found.shares.values())]
@@ -146,7 +144,7 @@ def _sized(effect: Effect, comparisons: Sequence[Comparison]) -> str:
 
 def _why_no_verdict(comparisons: Sequence[Comparison]) -> str:
     if any(comparison.repeats > 1 for comparison in comparisons):
-        return "That is no verdict, since the trials have no standard error for it. Their trainer.monitor gets one."
+        return "That is no verdict, since the trials have no standard error for it."
     return "A single repeat gives no verdict."
 
 
@@ -186,7 +184,7 @@ def _interaction(found: Interaction, scale: Scale) -> str:
 
 def _near_bounds(search: Search) -> list[str]:
     found = []
-    for key, dimension in search.space.items() if len(search.having(FINISHED)) >= FEWEST_FINISHED else ():
+    for key, dimension in search.space.items() if len(search.having(FINISHED)) >= FEWEST_FOR_BOUNDS else ():
         if not dimension.choices and key != "seed":
             at = dimension.position(search.records[-1].values[key])
             if at >= 1 - NEAR_BOUND or (at <= NEAR_BOUND and dimension.low):  # there is seldom anything below zero

@@ -28,7 +28,7 @@ def remarks(study: Study) -> list[str]:
 def users_notes(study: Study) -> list[tuple[str, str]]:
     """What was written in the MLflow UI, each with a phrase that says on what."""
     return [
-        (f"Note on {'sweep' if record.is_sweep else 'run'} {_label(record)}:", note)
+        (f"Note on {record.kind_name} {_label(record)}:", note)
         for record in [*study.sweeps, *study.trials]
         if (note := notes_of(record))
     ]

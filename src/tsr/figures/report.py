@@ -46,7 +46,7 @@ def _title(study: Study) -> str:
     first, *others = study.named
     if others:
         return f"Comparison of {listed([record.tags.get(Tag.NAME, record.short_id) for record in study.named])}"
-    return f"{'Sweep' if first.is_sweep else 'Run'} {first.short_id}: {first.name}"
+    return f"{first.kind_name.capitalize()} {first.short_id}: {first.name}"
 
 
 def _add_sources(page: Page, study: Study) -> None:
@@ -54,7 +54,7 @@ def _add_sources(page: Page, study: Study) -> None:
     for record in study.named:
         members = [trial for trial in study.trials if trial.tags.get(Tag.PARENT) == record.id]
         trials = tally(members, len(study.deleted.get(record.id, ()))) if record.is_sweep else "–"
-        kind = "sweep" if record.is_sweep else "run"
+        kind = record.kind_name
         rows.append({"id": record.short_id, "kind": kind, "name": record.name, "status": record.status.lower()})
         rows[-1] |= {"trials": trials} if study.sweeps else {}
     if len(rows) > 1:

@@ -33,8 +33,9 @@ def add_search(page: Page, search: Search, suffix: str = "") -> None:
     page.text(importance(search))
     if len(search.space) > 1 and (found := search.importances):
         page.text(
-            f"These are Optuna's PED-ANOVA importances: how far a setting's values in the best {found.top} configs "
-            "depart from those in all, the pruned ones included. They add up to 100%, and hold for these ranges only."
+            "These are Optuna's importances by mean decrease in impurity: each setting's share in what a random forest "
+            "makes of the scores, the pruned ones included. They add up to 100%, and hold for these ranges only. For "
+            f"configs that it has not seen, the forest predicts {max(found.explained, 0):.0%} of the scores' variance."
         )
         page.picture(f"search_importances{suffix}", "The importance of each setting", importance_plot(found.shares))
     if search.space:

@@ -6,14 +6,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from tsr.analysis.jackknife import standard_error
 from tsr.analysis.sampling import EFFECTIVE_IMAGES, effective_images
-from tsr.analysis.scores import macro_f1
 from tsr.analysis.search import Dimension, Search, draws_of
 from tsr.analysis.study import Study
-from tsr.inference.predictions import Predictions
 from tsr.monitor import Monitor
-from tsr.reports.metric import chosen_monitor
+from tsr.reports.metric import chosen_monitor, with_errors
 from tsr.tracking.artifacts import CLASS_COUNTS, PLAN
 from tsr.tracking.curves import curves
 from tsr.tracking.record import FINISHED, RunRecord, Tag, setting_text, shared_monitor
@@ -24,8 +21,6 @@ if TYPE_CHECKING:
     from tsr.config.plan import Plan
 
 COUNTED_IN = {"train": CLASS_COUNTS, "val": "val/per_class.csv", "test": "test/per_class.csv"}
-PREDICTIONS = "val/predictions.npz"
-MOST_RESAMPLED = 100  # trials. Of more, one stands for its group: seeds hardly change a standard error
 
 
 def collect(store: Store, asked: Sequence[RunRecord], metric: str | None = None) -> Study:
@@ -47,14 +42,11 @@ def collect(store: Store, asked: Sequence[RunRecord], metric: str | None = None)
         curves(store.client, [trial.id for trial in trials if trial.status == FINISHED], f"epoch/{monitor.name}"),
         [_search(sweeps[id], plans[id], members[id], monitor) for id in searched],
         deleted,
-        {
-            id: {*getattr(plan, "seeds", []), *(trial.config.seed for trial in plan.trials)}
-            for id, plan in plans.items()
-        },
+        {id: {*plan.seeds, *(trial.config.seed for trial in plan.trials)} for id, plan in plans.items()},
         list(twice.values()),
         _defaults() if len(named) > 1 else {},
     )
-    return _with_errors(store, study) if monitor.name in ("val_f1", "val_loss") else study
+    return with_errors(store, study)
 
 
 def _plan_of(store: Store, sweep: RunRecord) -> "Plan":
@@ -86,8 +78,15 @@ def _search(sweep: RunRecord, plan: "Plan", trials: Sequence[RunRecord], monitor
         for key, dimension in space.items()
         if len(dimension.choices) > 1 or dimension.low < dimension.high
     }
-    seeds = max(1, len(getattr(plan, "seeds", [])))
-    return Search(sweep, space, draws_of(trials, values, seeds, monitor), seeds, plan.size // seeds, monitor)
+    seeds = max(1, len(plan.seeds))
+    return Search(
+        sweep,
+        space,
+        draws_of(trials, values, seeds, monitor),
+        seeds,
+        plan.search.n_trials if plan.search else 0,
+        monitor,
+    )
 
 
 def _defaults() -> dict[str, str]:
@@ -119,25 +118,3 @@ def _image_counts(run: Run, effective: bool) -> dict[str, float]:
             sizes = [int(row["images"]) for row in csv.DictReader(run.read(file).decode().splitlines(True))]
             counts |= {f"{split}_images": sum(sizes), f"{split}_{EFFECTIVE_IMAGES}": effective_images(sizes)}
     return counts
-
-
-def _with_errors(store: Store, study: Study) -> Study:
-    """A run logs the standard error of its own monitor. That of another metric comes from its predictions."""
-    name, errors = study.monitor.name, {}
-    lacking = [
-        [t for t in group.trials if name in t.metrics and f"{name}_se" not in t.metrics] for group in study.groups
-    ]
-    if sum(map(len, lacking)) > MOST_RESAMPLED:
-        lacking = [trials[:1] for place, trials in enumerate(lacking) if len(trials) > 1 or place < MOST_RESAMPLED]
-    for run in (Run(store.client, trial) for trials in lacking for trial in trials):
-        if run.has(PREDICTIONS):
-            errors[run.id] = {f"{name}_se": _standard_error(Predictions.from_bytes(run.read(PREDICTIONS)), name)}
-    trials = [replace(trial, metrics=trial.metrics | errors.get(trial.id, {})) for trial in study.trials]
-    return replace(study, trials=trials) if errors else study
-
-
-def _standard_error(predictions: Predictions, name: str) -> float:
-    labels, predicted = predictions.labels, predictions.predicted
-    if name == "val_f1":
-        return standard_error(lambda rows: macro_f1(labels[rows], predicted[rows]), labels)
-    return standard_error(lambda rows: Predictions(predictions.probabilities[rows], labels[rows], ()).loss, labels)

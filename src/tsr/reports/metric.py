@@ -1,14 +1,24 @@
-"""The metric that a report ranks by, from the name that its user gave."""
+"""A metric that a report is asked to rank by, in place of the runs' monitor: its name, direction and noise."""
 
+import math
 from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
 
+from tsr.analysis.jackknife import standard_error
+from tsr.analysis.scores import macro_f1
+from tsr.analysis.study import Study
 from tsr.errors import InputError, TsrError, suggest
+from tsr.inference.predictions import Predictions
 from tsr.monitor import Monitor
 from tsr.tracking.artifacts import CONFIG
 from tsr.tracking.record import RunRecord
+from tsr.tracking.run import Run
 from tsr.tracking.store import Store
 
 HIGHER_IS_BETTER = {"val_acc": True, "val_f1": True, "val_loss": False}
+PREDICTIONS = "val/predictions.npz"
+MOST_RESAMPLED = 100  # trials. Of more, one stands for its group: seeds hardly change a standard error
 
 
 def chosen_monitor(store: Store, trials: Sequence[RunRecord], wanted: str) -> Monitor:
@@ -26,6 +36,39 @@ def chosen_monitor(store: Store, trials: Sequence[RunRecord], wanted: str) -> Mo
     if mode not in ("", (monitor := Monitor(name, higher)).mode):
         raise InputError(f"--metric is '{wanted}', but a {'higher' if higher else 'lower'} {name} is better.")
     return monitor
+
+
+def with_errors(store: Store, study: Study) -> Study:
+    """A run logs the standard error of its own monitor. That of another metric comes from its predictions."""
+    name, errors = study.monitor.name, {}
+    if study.monitor == Monitor():
+        return study
+    lacking = [
+        [t for t in group.trials if name in t.metrics and f"{name}_se" not in t.metrics] for group in study.groups
+    ]
+    if sum(map(len, lacking)) > MOST_RESAMPLED:
+        lacking = [trials[:1] for place, trials in enumerate(lacking) if len(trials) > 1 or place < MOST_RESAMPLED]
+    for run in (Run(store.client, trial) for trials in lacking for trial in trials):
+        with suppress(InputError):  # a file is gone, or the metric's code is not trusted. Then there is no verdict
+            errors[run.id] = {f"{name}_se": _standard_error(run, name.removeprefix("val_"))}
+    trials = [replace(trial, metrics=trial.metrics | errors.get(trial.id, {})) for trial in study.trials]
+    return replace(study, trials=trials) if errors else study
+
+
+def _standard_error(run: Run, name: str) -> float:
+    """As a run would have logged it. Only a metric of the user's takes torch."""
+    predictions = Predictions.from_bytes(run.read(PREDICTIONS))
+    probabilities, labels, predicted = predictions.probabilities, predictions.labels, predictions.predicted
+    if name == "f1":
+        return standard_error(lambda rows: macro_f1(labels[rows], predicted[rows]), labels)
+    if name == "loss":
+        return standard_error(lambda rows: Predictions(probabilities[rows], labels[rows], ()).loss, labels)
+    from tsr.config.schema import RunConfig
+    from tsr.tasks.classification.metrics import build_metrics, final_scores
+
+    section = RunConfig.from_yaml(run.read(CONFIG), CONFIG).metrics
+    metrics = build_metrics({key: spec for key, spec in section.items() if key == name}, probabilities.shape[1])
+    return final_scores(predictions, metrics, name)[f"{name}_se"] if metrics else math.nan
 
 
 def _logged_name(trials: Sequence[RunRecord], wanted: str) -> str:

@@ -12,8 +12,6 @@ from typing import NamedTuple
 from tsr.analysis.study import Study
 from tsr.analysis.tables import to_csv
 from tsr.errors import InputError, TsrError, one_line
-from tsr.figures.report import report_page
-from tsr.figures.report_tables import group_numbers, latex_tables, trial_numbers
 from tsr.files import write_files
 from tsr.reports.collect import collect
 from tsr.tracking.client import DeniedError, store_call
@@ -59,6 +57,10 @@ def attach_report(store: Store, sweep: Run, status: str) -> None:
 
 
 def report_files(study: Study) -> Files:
+    # Not before now: a sweep's trials would inherit tsr's settings for matplotlib.
+    from tsr.figures.report import report_page
+    from tsr.figures.report_tables import group_numbers, latex_tables, trial_numbers
+
     page = report_page(study)
     tables = {"report.csv": to_csv(group_numbers(study.groups)), "trials.csv": to_csv(trial_numbers(study))}
     return {**page.files(PAGE), MARKDOWN: page.markdown(), **tables, "report.tex": latex_tables(study)}

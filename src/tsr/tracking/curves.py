@@ -46,7 +46,7 @@ def _from_database(uri: str, batches: Sequence[Sequence[str]], key: str) -> Poin
 def _from_server(client: MlflowClient, run_ids: Sequence[str], key: str) -> Points:
     uri, points = client.tracking_uri, None
     if len(run_ids) > 1 and uri.startswith(("http://", "https://")):
-        asked = {"run_id": list(run_ids), "metric_key": key}
+        asked = {"run_id": list(run_ids), "metric_key": key, "max_results": POINTS_A_REQUEST}
         answer = http_request(get_default_host_creds(uri), BULK, "GET", params=asked, raise_on_status=False)
         if answer.ok and "json" in answer.headers.get("Content-Type", ""):  # a proxy may pass only the REST API
             points = answer.json()["metrics"]
