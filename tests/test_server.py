@@ -118,3 +118,13 @@ def test_a_login_that_may_not_delete_resumes_and_finishes_a_run(server, empty):
     run = Project(empty.folder, server).newest
     assert (run.record.status, run.record.cause, run.has("checkpoint.pt")) == ("FINISHED", "", True)
     run.client.delete_run(run.id)
+
+
+def test_a_login_that_may_only_read_gets_a_link_to_a_sweeps_trials(server, empty):
+    sweep = Store(server).create("read", "sweep", {}, {})
+    with relay(server, refuse=lambda request: request.command != "GET" and "search" not in request.path and 403) as uri:
+        assert f"parentRunId%60+%3D+%27{sweep.id}" in empty.tsr("ui", MLFLOW_TRACKING_URI=uri).out
+        sweep.end("FINISHED")
+        (link,) = empty.tsr("ui", MLFLOW_TRACKING_URI=uri).out.splitlines()
+    assert link.startswith(f"{uri}/#/") and link.endswith(f"viewStateShareKey=tsr-sweep-{sweep.id}")
+    sweep.client.delete_run(sweep.id)

@@ -159,12 +159,14 @@ def test_upkeep_mends_what_was_done_in_the_ui(store, monkeypatch):
     sweep, upkeep = add_sweep(store, "costs", [1, 2]), Upkeep(store)
     best, second = trials = store.trials(sweep.record)
     name_best(sweep, trials)
+    (copy := store.create("copy", TRAINING, {Tag.REPRODUCES: best.id}, {})).end(FINISHED)
     upkeep.round()
     assert best.id in sweep.refresh().tags[DESCRIPTION]
     store.client.delete_run(best.id)
     store.client.set_tag(second.id, DESCRIPTION, note := "from an editor that was left open")
     upkeep.round()
     assert second.id in sweep.refresh().tags[DESCRIPTION] and best.id not in sweep.record.tags[DESCRIPTION]
+    assert "which was deleted" in copy.refresh().tags[DESCRIPTION]
     second = store.run(second.id).record
     assert sweep.id in second.tags[DESCRIPTION] and notes_of(second) == note
 

@@ -7,6 +7,7 @@ from tsr.errors import TsrError
 from tsr.scope import set_variables
 from tsr.tracking.best import mend_best
 from tsr.tracking.client import StoreError
+from tsr.tracking.description import related_runs
 from tsr.tracking.liveness import mark_dead_runs
 from tsr.tracking.record import RunRecord
 from tsr.tracking.run import Run
@@ -16,7 +17,7 @@ from tsr.tracking.views import sweep_view
 
 log = logging.getLogger(__name__)
 SECONDS = 8  # between two rounds
-BUSY_SHARE, LONGEST_PAUSE = 0.03, 20  # on a store with many sweeps, some rounds look only for dead runs
+BUSY_SHARE, LONGEST_PAUSE = 0.03, 15  # on a store with many sweeps, some rounds look only for dead runs
 NEWEST_RUNS, NEWEST_SWEEPS = 50, 10
 
 
@@ -36,13 +37,12 @@ class Upkeep:
             if self.store.writable:
                 mark_dead_runs(self.store)
                 if (began := time.monotonic()) >= self.next_mending:
-                    for sweep in mend_best(self.store):
-                        sweep.describe()
+                    mend_best(self.store)
                     self._describe_runs()
                     self.next_mending = began + min(LONGEST_PAUSE, (time.monotonic() - began) / BUSY_SHARE)
         except (TsrError, OSError) as error:
             if not self.failing:
-                log.warning("%s Trying again every %d seconds.", f"{error}".rstrip(".") + ".", SECONDS)
+                log.warning("%s. Trying again every %d seconds.", str(error).rstrip("."), SECONDS)
             self.failing = True
         else:
             if self.failing:
@@ -53,8 +53,10 @@ class Upkeep:
         """An editor that was opened while a run trained saves the lines of that time, and 0.1.0 wrote none."""
         found = self.store.search("", limit=NEWEST_RUNS) + self.store.search(SWEEPS, limit=NEWEST_SWEEPS)
         before, self.seen = self.seen, {record.id: record for record in found}
+        gone = before.keys() - self.seen.keys()
         for record in self.seen.values():
-            if not record.is_open and record != before.get(record.id):
+            lost_link = not gone.isdisjoint(related_runs(record).values())
+            if not record.is_open and (lost_link or record != before.get(record.id)):
                 Run(self.store.client, record).describe()
             elif record.is_open and record.is_sweep and record.id not in self.viewed:
                 (view := sweep_view(self.store.client, record)).save(self.store.client)  # for the Views menu

@@ -63,7 +63,7 @@ def view_place(experiment: str, key: str) -> str:
 
 
 def trial_color(record: RunRecord) -> dict[str, str]:
-    """A tag that gives neighbouring trials distinct curves. MLflow draws from a few colours by the id, often alike."""
+    """A tag that gives neighbouring trials distinct curves in the charts. MLflow's own colours are often alike."""
     if Tag.TRIAL not in record.tags or COLOR in record.tags:
         return {}
     return {COLOR: PALETTE[record.trial % len(PALETTE)]}
