@@ -10,6 +10,7 @@ from cli import TINY, Project
 from tsr.config.compose import Composer
 from tsr.config.plan import make_plan
 from tsr.errors import InputError
+from tsr.tracking.description import DESCRIPTION
 from tsr.tracking.record import Tag
 
 ODD = 'Größe 100%\'s "test"'
@@ -55,6 +56,17 @@ def test_a_name_stands_for_the_id_and_is_not_inherited(swept):
     assert trials[1].id in swept.tsr("export", "renamed in the UI", "--out", "model.safetensors").err
 
 
+def test_a_run_from_a_downloaded_config_names_its_source(trained):
+    source = trained.newest
+    trained.write("config.yaml", source.read("config.yaml").decode().replace("\n", "\r\n"))
+    trained.tsr("reproduce", "config.yaml", "seed=1")
+    run = trained.newest
+    assert (run.record.tags[Tag.REPRODUCES], run.record.name) == (source.id, f"{source.record.name} seed=1")
+    assert f"/runs/{source.id}" in run.record.tags[DESCRIPTION] and source.id.encode() not in run.read("config.yaml")
+    trained.tsr("delete", source.id, "--yes")
+    assert f"({source.id[:8]}), which was deleted" in run.refresh().tags[DESCRIPTION]
+
+
 def test_a_name_in_a_yaml_file_is_numbered(trained):
     trained.write("mine/config.yaml", "name: ${data.tracks}-tracks")
     for _ in range(2):
@@ -90,7 +102,7 @@ def test_a_sweeps_best_is_never_a_deleted_trial(swept):
     swept.tsr("delete", first, "--yes")
     assert parent.refresh().tags[Tag.BEST] == second and first.encode() not in parent.read("report/trials.csv")
     parent.client.delete_run(second)
-    swept.tsr("runs")
+    swept.tsr("runs", ODD)
     (left,) = (run.record for run in trials if run.id == third)
     assert (parent.refresh().tags[Tag.BEST], parent.record.metrics["best_val_acc"]) == (third, left.metrics["val_acc"])
     swept.tsr("delete", second, third, "--yes")

@@ -149,7 +149,7 @@ def test_extending_trains_only_what_is_lacking_and_outlasts_a_kill(trained):
     assert b"wait" in again.read("report/report.html") and "tsr extend study" in again.record.tags[Tag.COMMAND]
     assert "nothing to train" in trained.tsr(*more).err
     trained.write("mine/moody.py", (trained.folder / "mine/moody.py").read_text() + "\nEDITED = 1\n")
-    assert "--allow-changed-code" in trained.refuses("extend", "study", *mine[:2], "seed=2")
+    assert "seed=2 --allow-changed-code" in trained.refuses("extend", "study", *mine[:2], "seed=2")
 
 
 def test_a_new_value_may_bring_new_code(trained):

@@ -140,7 +140,7 @@ def test_a_dead_run_ends_at_its_last_heartbeat_or_else_at_its_last_metric(store,
 
 def test_upkeep_outlasts_a_store_that_is_away_or_broken(store, caplog):
     caplog.set_level(logging.INFO, "tsr")
-    run, upkeep = store.create("lone", TRAINING, {}, {}), Upkeep(store)
+    run, upkeep = store.create("lone", TRAINING, {}, {}), Upkeep(store, print)
     lose_owner(run)
     away = store.database.rename(store.database.with_name("away"))
     upkeep.round()
@@ -156,7 +156,7 @@ def test_upkeep_outlasts_a_store_that_is_away_or_broken(store, caplog):
 
 def test_upkeep_mends_what_was_done_in_the_ui(store, monkeypatch):
     monkeypatch.setattr("tsr.tracking.upkeep.LONGEST_PAUSE", 0)
-    sweep, upkeep = add_sweep(store, "costs", [1, 2]), Upkeep(store)
+    sweep, upkeep = add_sweep(store, "costs", [1, 2]), Upkeep(store, (renewed := []).append)
     best, second = trials = store.trials(sweep.record)
     name_best(sweep, trials)
     (copy := store.create("copy", TRAINING, {Tag.REPRODUCES: best.id}, {})).end(FINISHED)
@@ -166,6 +166,7 @@ def test_upkeep_mends_what_was_done_in_the_ui(store, monkeypatch):
     store.client.set_tag(second.id, DESCRIPTION, note := "from an editor that was left open")
     upkeep.round()
     assert second.id in sweep.refresh().tags[DESCRIPTION] and best.id not in sweep.record.tags[DESCRIPTION]
+    assert [run.id for run in renewed] == [sweep.id]
     assert "which was deleted" in copy.refresh().tags[DESCRIPTION]
     second = store.run(second.id).record
     assert sweep.id in second.tags[DESCRIPTION] and notes_of(second) == note

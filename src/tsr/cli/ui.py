@@ -20,26 +20,26 @@ def run(arguments: list[str]) -> int:
     parser.add_argument("--port", type=int, metavar="N", help="by default, the first free one from 5000")
     parser.add_argument("--watch", action="store_true", help="with a tracking server, stay and mark the runs that die")
     options = parser.read(arguments)
+    from tsr.reports.report import attach_report
     from tsr.tracking.store import open_store
     from tsr.tracking.ui import places, serve
     from tsr.tracking.upkeep import SECONDS, Upkeep
 
     store = open_store()
     found = places(store, None if options.run == "latest" else store.find(options.run, None).record)
+    upkeep = Upkeep(store, lambda sweep: attach_report(store, sweep, sweep.record.status))
     if store.uri.startswith("http"):
         _print_links(store.name, found)
         if not options.watch:
             log.info("to mark runs as they die, add --watch")
             return 0
         log.info("watching %s; Ctrl-C stops it", store.name)
-        upkeep = Upkeep(store)
         while True:
             upkeep.round()
             time.sleep(SECONDS)
     with serve(store, options.port) as (address, server):
         _print_links(address, found)
         log.info("serving %s; Ctrl-C stops it", store.name)
-        upkeep = Upkeep(store)
         while server.poll() is None:
             upkeep.round()
             with suppress(subprocess.TimeoutExpired):

@@ -18,6 +18,7 @@ from tsr.migrations import migrate_config
 
 FORMAT = 2
 MAX_BYTES = 2**20
+SAVED_BY = "# The config of run "
 MAX_DRAWN, MAX_GENERATED = 5000, 20  # synthetic images for each class, and for each training image
 GROUPS = (
     "data", "model", "preprocessing", "augmentation", "balance", "mix", "loss", "optimizer", "scheduler", "stop",
@@ -191,8 +192,9 @@ class RunConfig(Section):
     def to_node(self) -> DictConfig:
         return OmegaConf.create(literal(self.model_dump()), flags={"readonly": True, "struct": True})
 
-    def to_yaml(self) -> str:
-        header = "# Train this again with: tsr reproduce config.yaml\n"
+    def to_yaml(self, run_id: str = "") -> str:
+        """Its run is named in a comment, so equal configs stay equal as data."""
+        header = f"{SAVED_BY}{run_id}\n" * bool(run_id) + "# Train this again with: tsr reproduce config.yaml\n"
         return header + OmegaConf.to_yaml(escaped({"format": FORMAT, **self.model_dump()}))
 
     @classmethod
@@ -206,6 +208,12 @@ class RunConfig(Section):
         require_format(version := values.pop("format"), FORMAT, what)
         values.pop("hydra", None)
         return cls.checked(unescaped(migrate_config(values, version)))
+
+
+def saved_by(content: bytes) -> str | None:
+    """The id of the run that a saved config is from, if it says so."""
+    found = re.search(rb"%b([0-9a-f]{32})\b" % SAVED_BY.encode(), content[:1000])
+    return found[1].decode() if found else None
 
 
 def flatten(value: Any, key: str = "") -> Iterator[tuple[str, Any]]:

@@ -15,7 +15,8 @@ from tsr.tracking.run import Run
 def record_datasets(run: Run, configs: Iterable[RunConfig]) -> None:
     """For the UI's Dataset column and filter."""
     kinds = {(c.data.source["_target_"], c.data.root, c.data.fingerprint): None for c in configs if c.data.fingerprint}
-    run.log_datasets(dataset(*kind) for kind in kinds)
+    if kinds:
+        run.log_datasets(dataset(*kind) for kind in kinds)
 
 
 def record_data(run: Run, splits: Splits) -> None:

@@ -81,12 +81,12 @@ def record_setting(run: Run, config: RunConfig) -> None:
     if changed := changed_files(now, began):
         allowed = records_of(family, ALLOWED_CODE)
         if all(changed_files(now, [permit]) for permit in allowed):
-            raise refusal(changed, run)
+            raise refusal(changed, resume_command(run.record.handle))
         run.log(tags={Tag.CODE_CHANGED: ", ".join(changed)[:2000]})
     record_upgrade(run, began, now)
     if not run.has(ENVIRONMENT):
         hardware = describe_hardware(config.trainer.device)
-        run.save(CONFIG, config.to_yaml())
+        run.save(CONFIG, config.to_yaml(run.id))
         run.log_once(params=run.record.swept | config.params(), tags=_tags(hardware) | trial_color(run.record))
         record_datasets(run, [config])
         run.describe()
@@ -126,10 +126,10 @@ def changed_files(now: Environment, before: Sequence[Environment]) -> list[str]:
     return [name for name, digest in (now.user_code or {}).items() if any(r.get(name) != digest for r in records)]
 
 
-def refusal(changed: Sequence[str], run: Run) -> InputError:
+def refusal(changed: Sequence[str], command: str) -> InputError:
     return InputError(
         f"your code has changed since this was started: {listed(changed, 10)}. Restore it, or start anew. "
-        f"To go on and mix the two: {resume_command(run.record.short_id)} --allow-changed-code"
+        f"To go on and mix the two: {command} --allow-changed-code"
     )
 
 

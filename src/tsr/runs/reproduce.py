@@ -9,7 +9,7 @@ from tsr.config.compose import Composer
 from tsr.config.init_from import SourceChangedError, find_run, find_source
 from tsr.config.overrides import key_of
 from tsr.config.plan import typed_name
-from tsr.config.schema import HARDWARE, MAX_BYTES, RunConfig
+from tsr.config.schema import HARDWARE, MAX_BYTES, RunConfig, saved_by
 from tsr.errors import InputError, listed
 from tsr.migrations import UNRECORDED
 from tsr.runs.datasets import DataChangedError, find_data
@@ -18,6 +18,7 @@ from tsr.runs.provenance import Environment, changed_files, user_code
 from tsr.runs.saved import try_saved
 from tsr.runs.train import train_new
 from tsr.tracking.artifacts import CODE, CONFIG
+from tsr.tracking.finding import matches
 from tsr.tracking.record import FINISHED, SCORES, RunRecord, Tag
 from tsr.tracking.run import Run
 from tsr.tracking.store import open_store
@@ -37,7 +38,7 @@ class Reproduction:
 
 def reproduce(reference: str, overrides: Sequence[str], composer: Composer, command: str) -> Reproduction:
     given_name, overrides = typed_name(overrides)
-    source, saved = _read_source(reference)
+    source, source_id, saved = _read_source(reference)
     compare = source is not None and not overrides
     config = fit_to_machine(saved)
     try:
@@ -55,8 +56,9 @@ def reproduce(reference: str, overrides: Sequence[str], composer: Composer, comm
         config = error.config
     (config,) = preflight([config])
     store = open_store(create=True)
-    tags = {Tag.COMMAND: command} | ({Tag.REPRODUCES: source.id} if source else {})
-    name = " ".join([source.record.name, *(overrides or ["again"])]) if source else None
+    tags = {Tag.COMMAND: command} | ({Tag.REPRODUCES: source_id} if source_id else {})
+    known = [source.record] if source else matches(store, source_id) if source_id else []
+    name = " ".join([known[0].name, *(overrides or ["again"])]) if known else None
     record = train_new(store, config, tags, given_name or name)
     if not (source and compare):
         return Reproduction(record)
@@ -97,13 +99,15 @@ def _try_with_todays_code(config: RunConfig, source: Run | None) -> None:
         raise InputError(f"{error}{hint * ('_target_' in str(error))}") from error
 
 
-def _read_source(reference: str) -> tuple[Run | None, RunConfig]:
+def _read_source(reference: str) -> tuple[Run | None, str | None, RunConfig]:
+    """A file may name its run, which may be in another store."""
     path = Path(reference).expanduser()
     if path.is_file():
         with path.open("rb") as file:
-            return None, RunConfig.from_yaml(file.read(MAX_BYTES + 1), reference)
+            content = file.read(MAX_BYTES + 1)
+        return None, saved_by(content), RunConfig.from_yaml(content, reference)
     run = find_run(reference, f"'{reference}' is neither a config file nor a run.")
-    return run, RunConfig.from_yaml(run.read(CONFIG), f"the config of run {run.record.short_id}")
+    return run, run.id, RunConfig.from_yaml(run.read(CONFIG), f"the config of run {run.record.short_id}")
 
 
 def _differing_results(source: Run, run: Run) -> list[str]:

@@ -16,6 +16,7 @@ from tsr.tracking.artifacts import ALLOWED_CODE, CONFIG
 from tsr.tracking.record import FAILED, KILLED, RUNNING, RunRecord, Tag
 from tsr.tracking.run import Run
 from tsr.tracking.store import Store
+from tsr.trust import resume_command
 
 log = logging.getLogger(__name__)
 
@@ -54,7 +55,7 @@ def check_code(
     """The files that have changed, if that is permitted. `command` is the one to give again, if not `tsr resume`."""
     if changed := changed_files(now, records_of(family) if began is None else began):
         if not permits.changed_code:
-            raise refusal(changed, family[0])
+            raise refusal(changed, command or resume_command(family[0].record.handle))
         log.warning("going on with changed code: %s.", ", ".join(changed))
     return changed
 

@@ -11,12 +11,11 @@ from tsr.data.signset import Splits
 from tsr.runs.watchers import Progress, PrunedError, Pruner, Record, Report, RunLogger, addons_of, log_folder
 from tsr.tasks.registry import task_of
 from tsr.tasks.task import Training
-from tsr.tracking.artifacts import CHECKPOINT, LAST_EPOCH
+from tsr.tracking.artifacts import CHECKPOINT
 from tsr.tracking.record import KILLED, Tag
 from tsr.tracking.run import Run
-from tsr.training.checkpoint import Checkpoint, dump_checkpoint, load_checkpoint
+from tsr.training.checkpoint import Checkpoint, load_checkpoint
 from tsr.training.fit import fit
-from tsr.training.module import TaskModule
 
 
 def fit_in_stages(
@@ -35,7 +34,7 @@ def fit_in_stages(
             module.hparams.update(params := config.params())
             for logger in addons.loggers.values():
                 logger.log_hyperparams(params)
-        record = _StageRecord(run, module, pruner, is_last=epochs == config.trainer.max_epochs)
+        record = Record(run, module, pruner, is_last=epochs == config.trainer.max_epochs)
         watchers = Progress(report), RunLogger(run, task.scores, addons.folder)
         try:
             with log_folder(run, addons):
@@ -53,17 +52,3 @@ def _stage_of(checkpoint: Checkpoint | None, stages: list[int]) -> int:
     """The one that it is in. A run that stops early finishes in that stage."""
     epoch = len(checkpoint["history"]) + (not checkpoint.get("finished")) if checkpoint else 1
     return next((end for end in stages if epoch <= end), stages[-1])
-
-
-class _StageRecord(Record):
-    def __init__(self, run: Run, module: TaskModule, pruner: Pruner, is_last: bool) -> None:
-        super().__init__(run, module, pruner)
-        self.is_last, self.goes_on = is_last, False
-
-    def keep_last(self, checkpoint: Checkpoint) -> None:
-        self.run.save(LAST_EPOCH if self.is_last else CHECKPOINT, dump_checkpoint(checkpoint))
-        self.goes_on = not self.is_last
-
-    def epoch_done(self, checkpoint: Checkpoint | None) -> None:
-        if not self.goes_on:  # or the finished stage's would replace the checkpoint that the next one needs
-            super().epoch_done(checkpoint)

@@ -14,7 +14,7 @@ from pytorch_lightning.loggers import Logger
 from tsr.config.schema import RunConfig
 from tsr.errors import TsrError
 from tsr.files import write_file
-from tsr.tracking.artifacts import CHECKPOINT, PROFILE
+from tsr.tracking.artifacts import CHECKPOINT, LAST_EPOCH, PROFILE
 from tsr.tracking.run import Run
 from tsr.training.addons import Addons, build_addons
 from tsr.training.checkpoint import Checkpoint, dump_checkpoint
@@ -59,16 +59,21 @@ def log_folder(run: Run, addons: Addons) -> Iterator[None]:
 class Record:
     """The checkpoint comes first. So a kill may leave a curve behind it, which `log_curves` mends, but never ahead."""
 
-    def __init__(self, run: Run, module: TaskModule, pruner: Pruner) -> None:
+    def __init__(self, run: Run, module: TaskModule, pruner: Pruner, is_last: bool) -> None:
         self.run, self.module, self.pruner = run, module, pruner
+        self.is_last, self.goes_on = is_last, False  # of the run's stages, and to the next one
         self.logged = set(run.curve("epoch/lr"))
 
     def epoch_done(self, checkpoint: Checkpoint | None) -> None:
-        if checkpoint:
+        if checkpoint and not self.goes_on:  # or the stage's final weights would replace what the next one needs
             self.run.save(CHECKPOINT, dump_checkpoint(checkpoint))
         self.log_curves()
         if self.pruner and not (checkpoint or {}).get("finished") and self.pruner(self.module.merits):
             raise PrunedError
+
+    def keep_last(self, checkpoint: Checkpoint) -> None:
+        self.run.save(LAST_EPOCH if self.is_last else CHECKPOINT, dump_checkpoint(checkpoint))
+        self.goes_on = not self.is_last
 
     def log_curves(self) -> None:
         for step, epoch in enumerate(self.module.history, 1):

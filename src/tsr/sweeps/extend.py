@@ -9,6 +9,7 @@ from tsr.config.extension import extended
 from tsr.config.plan import Plan
 from tsr.errors import InputError
 from tsr.interrupts import uninterrupted
+from tsr.runs.data_record import record_datasets
 from tsr.runs.preflight import check
 from tsr.runs.provenance import Environment
 from tsr.runs.resume import Permits, check_code, read_start
@@ -17,7 +18,6 @@ from tsr.sweeps.resume import code_left, is_complete, on_this_machine, take_over
 from tsr.sweeps.start import check_launcher, require_comparable, with_hardware
 from tsr.sweeps.sweep import Sweep
 from tsr.tracking.artifacts import PLAN
-from tsr.tracking.client import store_call
 from tsr.tracking.names import Name
 from tsr.tracking.record import Tag
 from tsr.tracking.run import Run
@@ -59,6 +59,7 @@ def extend_sweep(
             if began and began.user_code is not None:
                 began.save(parent)
             parent.save(PLAN, plan.with_configs([*(trial.config for trial in saved.trials), *new]).to_json())
+            record_datasets(parent, new)
             _retag(parent, saved, plan, command)
     sweep = Sweep(store, parent, plan, store.trials(parent.record), permits.force)
     sweep.run()
@@ -87,5 +88,4 @@ def _retag(parent: Run, before: Plan, after: Plan, command: str) -> None:
         tags[Tag.RUN_NAME] = (after.name + " (synthetic)" * synthetic)[:MAX_NAME]
     parent.log(tags=tags)
     if Tag.SYNTHETIC in record.tags and not synthetic:
-        with store_call():
-            parent.client.delete_tag(parent.id, Tag.SYNTHETIC)
+        parent.untag(Tag.SYNTHETIC)

@@ -1,11 +1,12 @@
 """The trial that a sweep names as its best, which is never one that was deleted."""
 
 import math
+from collections.abc import Sequence
 from contextlib import suppress
 from statistics import fmean
 from typing import TYPE_CHECKING
 
-from tsr.tracking.client import DeniedError, store_call
+from tsr.tracking.client import DeniedError
 from tsr.tracking.record import RunRecord, Tag, comparable, leader, ranked, seed_scores, shared_monitor
 from tsr.tracking.run import DeletedError, Run
 
@@ -26,16 +27,17 @@ def name_best(sweep: Run, trials: list[RunRecord]) -> None:
         elif sweep.refresh().tags.get(Tag.BEST):
             scores = [name for name in sweep.record.metrics if name.startswith("best_")]
             sweep.log(dict.fromkeys(scores, math.nan))  # MLflow cannot remove a metric
-            with store_call():
-                sweep.client.delete_tag(sweep.id, Tag.BEST)
+            sweep.untag(Tag.BEST)
     if not sweep.record.is_open:  # or it will, as it ends
         sweep.describe()
 
 
-def mend_best(store: "Store") -> list[Run]:
-    """Choose again for the sweeps whose best trial has been deleted in MLflow, and return them."""
-    sweeps = store.search(f"tags.`{Tag.BEST}` != ''") if store.writable else []
-    by_best = {best: sweep for sweep in sweeps if (best := sweep.tags[Tag.BEST]).isalnum()}  # it goes into a query
+def mend_best(store: "Store", sweeps: Sequence[RunRecord] | None = None) -> list[Run]:
+    """Choose again for those of these sweeps, or of all, whose best trial was deleted in MLflow. Returns them."""
+    if not store.writable:
+        return []
+    sweeps = store.search(f"tags.`{Tag.BEST}` != ''") if sweeps is None else sweeps
+    by_best = {best: sweep for sweep in sweeps if (best := sweep.tags.get(Tag.BEST, "")).isalnum()}  # for a query
     ids = list(by_best)
     for start in range(0, len(ids), IDS_A_QUERY):
         listed = ", ".join(f"'{best}'" for best in ids[start : start + IDS_A_QUERY])
@@ -45,5 +47,6 @@ def mend_best(store: "Store") -> list[Run]:
     with suppress(DeniedError):  # a login may have the right to read only
         for sweep in by_best.values():
             name_best(run := Run(store.client, sweep), store.trials(sweep))
+            run.refresh()
             mended.append(run)
     return mended

@@ -1,9 +1,7 @@
 """Deleting runs, with their files."""
 
-import shutil
 from collections.abc import Sequence
 from contextlib import suppress
-from pathlib import Path
 from typing import NamedTuple
 
 from mlflow.exceptions import MlflowException
@@ -11,10 +9,14 @@ from mlflow.exceptions import MlflowException
 from tsr.errors import InputError, TsrError, listed, one_line
 from tsr.tracking.best import name_best
 from tsr.tracking.client import store_call, without_passwords
+from tsr.tracking.description import related_runs
 from tsr.tracking.finding import last_started, matches, only_one, referred_to
 from tsr.tracking.record import DELETED, RunRecord, Tag
 from tsr.tracking.run import DeletedError, Run
 from tsr.tracking.store import Store
+
+FINE_TUNED = "params.init_from != 'null'"
+DERIVED = (FINE_TUNED, *(f"tags.`{tag}` != ''" for tag in (Tag.REPRODUCES, Tag.EXTENDS)))
 
 
 class Deletion(NamedTuple):
@@ -30,7 +32,7 @@ class Deletion(NamedTuple):
     @property
     def size(self) -> int | None:
         """In bytes, if the files are on this machine."""
-        folders = [_own_folder(run) for run in self.runs]
+        folders = [run.folder for run in self.runs]
         files = (path for folder in folders if folder for path in folder.rglob("*"))
         return sum(path.lstat().st_size for path in files if not path.is_dir()) if all(folders) else None
 
@@ -61,7 +63,7 @@ def require_deletable(store: Store, doomed: Sequence[Deletion], force: bool) -> 
                 f"the registered model {listed(versions)} has its files in what would be deleted. "
                 "Delete that version in MLflow first."
             )
-    started_from = store.search("params.init_from != 'null'")
+    started_from = store.search(FINE_TUNED)
     heirs = [record for record in started_from if record.params["init_from"] in ids and record.id not in ids]
     for heir in (heir for heir in heirs if heir.is_open and not force):
         raise InputError(f"run {heir.reference} is running, and starts from run {heir.params['init_from'][:8]}.")
@@ -80,6 +82,10 @@ def delete(store: Store, doomed: Sequence[Deletion], force: bool) -> list[Run]:
             _hide(run)
     for sweep in sweeps:
         name_best(sweep, store.trials(sweep.record))
+    ids = {run.id for deletion in doomed for run in deletion.runs}
+    for record in (record for condition in DERIVED for record in store.search(condition)):
+        if not ids.isdisjoint(related_runs(record).values()):
+            Run(store.client, record).describe()  # without its link
     for run in (run for deletion in doomed for run in deletion.runs):
         _remove_files(run)
     return sweeps
@@ -127,20 +133,9 @@ def _hide(run: Run) -> None:
     run.client.delete_run(run.id)
 
 
-def _own_folder(run: Run) -> Path | None:
-    """MLflow keeps a run's files in ID/artifacts. A store that says otherwise must not get another folder removed."""
-    folder = run.folder
-    return folder.parent if folder and (folder.parent.name, folder.name) == (run.id, "artifacts") else None
-
-
 def _remove_files(run: Run) -> None:
     try:
-        if not run.record.artifact_uri.rstrip("/").endswith(f"/{run.id}/artifacts"):
-            raise TsrError(f"they are in {run.record.artifact_uri}, which is not a folder of its own")
-        if not (folder := _own_folder(run)):
-            run._remote.delete_artifacts()
-        elif folder.exists():
-            shutil.rmtree(folder)
+        run.remove_all()
     except Exception as error:  # each kind of artifact store has errors of its own
         raise TsrError(
             f"the runs are deleted, but the files of {run.record.short_id} and any after it are left: "

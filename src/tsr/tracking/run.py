@@ -1,30 +1,24 @@
-"""One run in the store: its status, numbers and files."""
+"""One run in the store: its status, numbers and description."""
 
-import tempfile
 import time
 import traceback
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from functools import cached_property
-from pathlib import Path, PurePosixPath
 
 from mlflow import MlflowClient
 from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param, RunTag
 from mlflow.exceptions import MlflowException
-from mlflow.store.artifact.artifact_repo import ArtifactRepository
-from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 from mlflow.utils.mlflow_tags import MLFLOW_DATASET_CONTEXT
 from mlflow.utils.validation import MAX_PARAM_VAL_LENGTH
 
-from tsr.errors import InputError, TsrError, one_line
-from tsr.files import write_file
+from tsr.errors import TsrError, one_line
 from tsr.folders import cache_folder
-from tsr.tracking.client import DeniedError, repeating, restore_hint, store_call, to_record, without_passwords
-from tsr.tracking.description import DESCRIPTION, EVALUATIONS, PAGE, REPORT, TRACEBACK, description, related_runs
+from tsr.tracking.client import DeniedError, restore_hint, store_call, to_record, without_passwords
+from tsr.tracking.description import DESCRIPTION, PAGE, TRACEBACK, description, related_runs
 from tsr.tracking.heartbeat import Heartbeat
-from tsr.tracking.local import path_of
 from tsr.tracking.record import DELETED, FAILED, KILLED, PRUNED, RUNNING, RunRecord, Tag
+from tsr.tracking.run_files import RunFiles
 from tsr.tracking.views import sweep_view
 
 
@@ -32,13 +26,12 @@ class DeletedError(TsrError):
     """Someone has deleted the run in MLflow, which then takes no more changes to it."""
 
 
-class Run:
+class Run(RunFiles):
     def __init__(self, client: MlflowClient, record: RunRecord) -> None:
-        self.client, self.record, self.id = client, record, record.id
-        self.folder = path_of(record.artifact_uri) if record.artifact_uri.startswith(("file:", "/")) else None
-        self.heartbeat = Heartbeat(
-            self.folder.with_name("heartbeat") if self.folder else cache_folder() / "heartbeats" / self.id
-        )
+        super().__init__(client, record)
+        # Beside its artifacts if they are in a folder, where every user of the store finds it.
+        place = self.folder.parent / "heartbeat" if self.folder else cache_folder() / "heartbeats" / self.id
+        self._heartbeat = Heartbeat(place)
 
     @store_call()
     def refresh(self) -> RunRecord:
@@ -107,55 +100,25 @@ class Run:
     def curve(self, key: str) -> dict[int, float]:
         return dict(sorted((point.step, point.value) for point in self.client.get_metric_history(self.id, key)))
 
-    @store_call()
     def save(self, name: str, content: bytes | str) -> None:
-        if self.folder:
-            write_file(self.folder / name, content)
-        else:
-            with tempfile.TemporaryDirectory() as scratch:
-                path = PurePosixPath(name)
-                write_file(Path(scratch, path.name), content)
-                self._remote.log_artifact(str(Path(scratch, path.name)), "/".join(path.parts[:-1]) or None)
+        super().save(name, content)
         if PAGE.fullmatch(name):
             self.describe()
 
-    @store_call()
-    def has(self, name: str) -> bool:
-        return (self.folder / name).exists() if self.folder else name in self._listing(name.rpartition("/")[0])
-
-    def _listing(self, folder: str) -> list[str]:
-        if self.folder:
-            return [path.relative_to(self.folder).as_posix() for path in (self.folder / folder).glob("*")]
-        return [file.path for file in self._remote.list_artifacts(folder or None)]
-
-    @store_call()
-    def read(self, name: str) -> bytes:
-        if not self.has(name):
-            raise InputError(f"run {self.record.short_id} ({self.record.status}) has no {name}.")
-        if self.folder:
-            return (self.folder / name).read_bytes()
-        with tempfile.TemporaryDirectory() as scratch:
-            return Path(self._remote.download_artifacts(name, scratch)).read_bytes()
-
-    @store_call()
-    def remove(self, name: str) -> None:
-        """Tidy up, if that is allowed. The right to write to a server or a bucket does not include it."""
-        with suppress(Exception):  # each kind of artifact store has errors of its own
-            if self.folder:
-                (self.folder / name).unlink(missing_ok=True)
-            elif self.has(name):
-                self._remote.delete_artifacts(name)
+    def untag(self, tag: Tag) -> None:
+        """A login that may not delete a tag empties it."""
+        try:
+            with store_call(), self._changing():
+                self.client.delete_tag(self.id, tag)
+        except DeniedError:
+            self.log(tags={tag: ""})
 
     @store_call()
     def reopen(self, owner: str, status: str = RUNNING) -> None:
         self.log(tags={Tag.OWNER: owner})
         self._heartbeat.beat()
         if self.refresh().cause:
-            try:
-                with store_call(), self._changing():
-                    self.client.delete_tag(self.id, Tag.CAUSE)
-            except DeniedError:
-                self.log(tags={Tag.CAUSE: ""})
+            self.untag(Tag.CAUSE)
             self.remove(TRACEBACK)
         with self._changing():
             self.client.update_run(self.id, status)
@@ -186,7 +149,7 @@ class Run:
         with suppress(TsrError), store_call():
             if self.record.is_sweep and (ending or not self.record.is_open):
                 sweep_view(self.client, self.record).save(self.client)  # to which it links
-            pages = self._pages()
+            pages = self.pages()
             related = {run_id: self._related(run_id) for run_id in related_runs(self.refresh()).values()}
             record = self.refresh() if related else self.record  # the user may just have saved a note
             if record.status == DELETED:
@@ -201,16 +164,6 @@ class Run:
         with suppress(DeniedError):
             return self._fetch(run_id)
         return None
-
-    def _pages(self) -> list[str]:
-        """One listing for a run that has none."""
-        names = []
-        with suppress(Exception):  # each kind of artifact store has errors of its own
-            names += (top := self._listing(""))
-            folders = self._listing(EVALUATIONS) if EVALUATIONS in top else []
-            for folder in [*folders, *{REPORT.partition("/")[0]}.intersection(top)]:
-                names += self._listing(folder)
-        return list(filter(PAGE.fullmatch, names))
 
     @contextmanager
     def truthful(self) -> Iterator[None]:
@@ -241,12 +194,3 @@ class Run:
     @property
     def restore_hint(self) -> str:
         return restore_hint(self.client.tracking_uri, f"runs restore --run-id {self.id}")
-
-    @property
-    def _heartbeat(self) -> Heartbeat:
-        """Beside its artifacts if they are in a folder, where every user of the store finds it."""
-        return Heartbeat(self.folder.parent / "heartbeat" if self.folder else cache_folder() / "heartbeats" / self.id)
-
-    @cached_property
-    def _remote(self) -> ArtifactRepository:
-        return repeating(get_artifact_repository(self.record.artifact_uri, tracking_uri=self.client.tracking_uri))

@@ -45,10 +45,9 @@ def _opened() -> set[str]:
 
 
 def open_store(create: bool = False, uri: str | None = None) -> "Store":
-    """The store that MLFLOW_TRACKING_URI names, or else ./mlruns, brought up to date with deaths and deletions."""
+    """The store that MLFLOW_TRACKING_URI names, or else ./mlruns, with the runs of dead processes marked."""
     store = Store(uri or os.environ.get("MLFLOW_TRACKING_URI"), create, probe=True)
     mark_dead_runs(store)
-    mend_best(store)
     return store
 
 
@@ -216,4 +215,4 @@ class Store:
             parent = record.tags.get(Tag.PARENT)
             raise InputError(f"{record.reference} is not a sweep." + (f" Its sweep is {parent[:8]}." if parent else ""))
         log.info("%s %s: %s", record.kind_name, record.id, record.name)
-        return Run(self.client, record)
+        return next(iter(mend_best(self, [record])), None) or Run(self.client, record)

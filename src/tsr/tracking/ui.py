@@ -14,6 +14,7 @@ import psutil
 
 from tsr.errors import InputError, TsrError
 from tsr.interrupts import on_interrupt
+from tsr.tracking.best import mend_best
 from tsr.tracking.client import without_passwords
 from tsr.tracking.record import SWEEP, RunRecord, Tag
 from tsr.tracking.run import Run
@@ -39,7 +40,7 @@ def places(store: Store, target: RunRecord | None) -> dict[str, str]:
     if store.writable:
         for view in views.values():
             view.save(client)
-        if target:
+        if target and not mend_best(store, [target]):
             Run(client, target).describe()
         _remove_views_of_deleted_sweeps(store, experiment)
     saved = saved_views(client, experiment)

@@ -2,6 +2,7 @@
 
 import logging
 import time
+from collections.abc import Callable
 
 from tsr.errors import TsrError
 from tsr.scope import set_variables
@@ -22,7 +23,8 @@ NEWEST_RUNS, NEWEST_SWEEPS = 50, 10
 
 
 class Upkeep:
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, renew_report: Callable[[Run], None]) -> None:
+        self.renew_report = renew_report
         self.store, self.failing, self.next_mending = store, False, 0.0
         self.seen: dict[str, RunRecord] = {}
         self.viewed: set[str] = set()
@@ -37,7 +39,8 @@ class Upkeep:
             if self.store.writable:
                 mark_dead_runs(self.store)
                 if (began := time.monotonic()) >= self.next_mending:
-                    mend_best(self.store)
+                    for sweep in mend_best(self.store):
+                        self.renew_report(sweep)
                     self._describe_runs()
                     self.next_mending = began + min(LONGEST_PAUSE, (time.monotonic() - began) / BUSY_SHARE)
         except (TsrError, OSError) as error:
