@@ -1,5 +1,7 @@
 """Where a network looked, for networks whose answer is known to depend on one corner."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -10,6 +12,7 @@ from tsr.inference.classifier import Blueprint, Classifier
 from tsr.inference.recogniser import SHIPPED
 from tsr.inference.saliency import GRAD_CAM, OCCLUSION, first_feature_maps, saliency
 from tsr.transforms.scaling import to_pixels
+from tsr.trust import trust
 
 IMAGES = np.random.default_rng(0).integers(60, 100, (9, 32, 32, 3), np.uint8)
 for rows in (slice(2, 14), slice(18, 30)):  # every corner is as bright as the one that counts
@@ -133,3 +136,13 @@ def test_a_network_that_takes_no_such_image_gets_a_reason():
     model.network = Custom(lambda _, x: x.view(1000, -1))
     found = saliency(model, IMAGES, FIRST)
     assert found.maps is None and "fails on partly covered images" in found.why_not
+
+
+def test_a_network_with_lazy_layers_is_built_and_explained(tmp_path):
+    code = "from torch.nn import *\nclass Net(Sequential):\n    def __init__(self, classes: int):\n"
+    layers = "super().__init__(LazyConv2d(4, 3), LazyBatchNorm2d(), Flatten(), LazyLinear(classes))"
+    (tmp_path / "lazy.py").write_text(f"{code}        {layers}\n")
+    trust([tmp_path])
+    model = Classifier(replace(classifier().blueprint, model={"_target_": "lazy.Net"}))
+    assert model.network.training and model.network[1].num_batches_tracked == 0
+    assert saliency(Classifier.from_bytes(model.to_bytes()), IMAGES, FIRST).method == GRAD_CAM

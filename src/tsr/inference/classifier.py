@@ -61,6 +61,10 @@ class Classifier(nn.Module):
             self.network: nn.Module = build(blueprint.model, MODEL, "model", **given)
         if not isinstance(self.network, nn.Module):
             raise InputError(f"'model' should be a torch.nn.Module, and is a {type(self.network).__name__}.")
+        if any(map(nn.parameter.is_lazy, [*self.network.parameters(), *self.network.buffers()])):
+            with torch.no_grad():  # a lazy layer takes its shape from its first input
+                self.network.eval()(torch.zeros(1, channels, height, width))
+            self.network.train()
         builtin = is_builtin(blueprint.model)
         self.extent = measure(self.network, "model", channels, height, width) if builtin else Extent()
         self.finder: Finder | None = None
@@ -176,7 +180,7 @@ class Classifier(nn.Module):
             classifier = cls(header.blueprint, min(header.weights, MAX_PARAMETERS))
         except InputError as error:
             raise InputError(f"{what} cannot be used: {error}") from error
-        if is_builtin(header.blueprint.model):  # the user's network may have lazy layers, without a shape yet
+        if is_builtin(header.blueprint.model):  # the user's network is trusted, and is not measured
             if {name: tuple(value.shape) for name, value in classifier.state_dict().items()} != header.shapes:
                 raise ValueError("its weights are not those of the network that it describes")
             if classifier.extent.outputs != (classifier.outputs,):
