@@ -19,7 +19,8 @@ from tsr.analysis.mistakes import mistakes_csv, select
 from tsr.data.drawn.synthetic import draw_splits
 from tsr.data.signset import SignSet, origins_of
 from tsr.figures import fonts
-from tsr.figures.mistakes import Looks, add_mistakes
+from tsr.figures.looks import Looks
+from tsr.figures.mistakes import add_mistakes
 from tsr.figures.page import Page
 from tsr.figures.style import class_label, to_png, wrap
 from tsr.files import write_files

@@ -5,13 +5,11 @@ from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
-from matplotlib import colormaps
 from PIL import Image
 
 from tsr.figures.fonts import is_right_to_left
 
-HEAT_SIDE, MAX_SIDE = 64, 256
-EXAMPLES = 10
+MAX_SIDE, EXAMPLES = 256, 100
 
 
 class Thumbnail(NamedTuple):
@@ -42,21 +40,12 @@ def thumbnail(image: np.ndarray, caption: str = "", kind: Literal["png", "jpeg"]
 
 
 def example(images: np.ndarray, rows: np.ndarray, caption: str) -> list[Thumbnail]:
-    """The clearest of the first few rows, or none if there are no rows."""
-    return [thumbnail(max(images[rows[:EXAMPLES]], key=np.std), caption)] if len(rows) else []
-
-
-def with_heat(prepared: np.ndarray, heat: np.ndarray) -> Thumbnail:
-    """Over the preprocessed image, since a preprocessing may have moved the pixels."""
-    gray = prepared.mean(2, np.float32)
-    low, high = np.percentile(gray, (1, 99))
-    gray, heat = (
-        np.asarray(Image.fromarray(plane.astype(np.float32)).resize((HEAT_SIDE,) * 2, Image.Resampling.BILINEAR))
-        for plane in (((gray - low) / max(high - low, 1)).clip(0, 1), heat)
-    )
-    opacity = 0.75 * heat[..., None].clip(0, 1)
-    blend = (1 - opacity) * 0.85 * gray[..., None] + opacity * colormaps["autumn"](heat**2)[..., :3]
-    return thumbnail((255 * blend).astype(np.uint8), "looked at", "jpeg")
+    """Of the first rows, the image with the most detail in its middle. Nothing if there are no rows."""
+    if not len(rows):
+        return []
+    candidates, border = images[rows[:EXAMPLES]], images.shape[1] // 4
+    middles = candidates[:, border:-border, border:-border].mean(3)
+    return [thumbnail(candidates[np.abs(np.diff(middles)).mean((1, 2)).argmax()], caption)]
 
 
 def isolated(text: str) -> str:

@@ -24,7 +24,7 @@ def families(text: str) -> list[str]:
 def legible(text: str) -> str:
     """With an ellipsis for what would come out as boxes, or as letters in the wrong order."""
     text = unicodedata.normalize("NFC", text)  # macOS stores a file name's accents apart from their letters
-    if text.isascii() or (all(map(_family, text)) and (SHAPES or not _needs_shaping(text))):
+    if all(map(_family, text)) and (SHAPES or not _needs_shaping(text)):
         return text
     return "".join("".join(run) if plain else "…" for plain, run in groupby(text, _is_plain))
 
@@ -41,6 +41,8 @@ def _needs_shaping(text: str) -> bool:
 def _family(character: str) -> str | None:
     if character == "\n" or font_manager.get_font(font_manager.findfont(DEFAULT)).get_char_index(ord(character)):
         return DEFAULT
+    if unicodedata.category(character) in ("Cc", "Cs"):  # a control character, or a byte of a file name
+        return None
     for path in _installed():
         with suppress(OSError, RuntimeError, ValueError):  # a damaged font, or one of bitmaps
             if ft2font.FT2Font(path).get_char_index(ord(character)):

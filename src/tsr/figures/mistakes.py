@@ -1,7 +1,5 @@
 """The parts of the evaluation page that say why a model fails: its mistakes, what it looked at, and wrong labels."""
 
-from typing import NamedTuple
-
 import numpy as np
 from matplotlib import colormaps
 
@@ -10,33 +8,13 @@ from tsr.analysis.evaluation import Evaluation
 from tsr.analysis.label_check import LabelCheck
 from tsr.analysis.mistakes import MISTAKES, SUSPECTS, UNKNOWN, Selection
 from tsr.data.signset import SignSet
-from tsr.figures.cards import Card, Thumbnail, class_text, example, isolated, thumbnail, with_heat
+from tsr.figures.cards import Card, Thumbnail, class_text, example, isolated, thumbnail
 from tsr.figures.galleries import labelled_rows, with_top_five
+from tsr.figures.looks import Looks
 from tsr.figures.page import Page
-from tsr.inference.saliency import Saliency
 
 ON_THE_SHEET, MOST_ANSWERS, MOST_FILTERS = 18, 5, 36
 PICTURED_SUSPECTS, LISTED_SUSPECTS = 12, 200
-
-
-class Looks(NamedTuple):
-    """Some images as the network got them, and where it looked in each."""
-
-    prepared: np.ndarray
-    saliency: Saliency
-
-    def thumbnails(self) -> list[list[Thumbnail]]:
-        """For each image one, or none."""
-        if self.saliency.maps is None:
-            return [[] for _ in self.prepared]
-        return [[with_heat(*pair)] for pair in zip(self.prepared, self.saliency.maps, strict=True)]
-
-    def legend(self) -> str:
-        maps, method, why_not = self.saliency
-        if maps is None:
-            return f"There is no telling where this network looked: {why_not}."
-        text = f"Red to yellow marks what spoke for the network's first choice, by {method}."
-        return text + f" Grad-CAM does not suit this network: {why_not}." * bool(why_not)
 
 
 def add_mistakes(page: Page, evaluation: Evaluation, signs: SignSet, selection: Selection, looks: Looks) -> None:
@@ -51,7 +29,9 @@ def add_mistakes(page: Page, evaluation: Evaluation, signs: SignSet, selection: 
         peers = np.flatnonzero((signs.labels == answers[row]) & (answers == answers[row]))
         taken_for = example(signs.images, peers[np.argsort(-confidence[peers])], "taken for")
         pictures = [thumbnail(signs.images[row], "the image"), *heats[row], *taken_for]
-        title = f"{subject} for {answer_text(answers[row])}" + f", {confidence[row]:.0%}" * int(answers[row] >= 0)
+        title = f"{subject} for {answer_text(answers[row])}"
+        if evaluation.unknown is None:  # a photo's own card gives its probabilities, which leave room for unknown
+            title += f", {confidence[row]:.0%}"
         return Card(pictures, title, [signs.origins["file"][row], *notes])
 
     page.heading("Worst classes")
@@ -59,7 +39,7 @@ def add_mistakes(page: Page, evaluation: Evaluation, signs: SignSet, selection: 
     page.text(
         f"The classes with the lowest recall. Each picture is the most confident mistake on one physical sign"
         f"{'' if tracked else ', as far as the pictures tell: this set names no tracks'}. {looks.legend()} "
-        f"{MISTAKES} lists every mistake: {len(evaluation.mistakes):,}."
+        f"{MISTAKES} lists every mistake."
     )
     for score, taken_for, pictured in selection.worst:
         wrong = sum(count for _, count in taken_for)
@@ -80,7 +60,7 @@ def add_mistakes(page: Page, evaluation: Evaluation, signs: SignSet, selection: 
 def add_label_check(page: Page, check: LabelCheck) -> None:
     signs, names, likely = check.signs, check.signs.class_names, check.likely_wrong
     splits = list(dict.fromkeys(check.splits.tolist()))
-    scope = f"{len(signs):,} labels in {' and '.join(splits)}"
+    scope = f"{len(signs):,} labels ({' and '.join(splits)})"
     page.heading("Likely wrong labels")
     if check.reliable:
         finding = f"Likely wrong: {f'{len(likely):,}' if len(likely) else 'none'} of the {scope}."

@@ -12,7 +12,7 @@ from PIL import ImageDraw
 from tsr.analysis.photos import PhotoResult, PhotoScores
 from tsr.data.photos import Photo
 from tsr.figures.cards import Bar, Card, Thumbnail, class_text, thumbnail
-from tsr.figures.mistakes import Looks
+from tsr.figures.looks import Looks
 from tsr.figures.page import Page
 from tsr.figures.style import BLUE, GREEN, RED, WIDTH, class_label, class_name, shorten
 from tsr.inference.recogniser import Recognition

@@ -46,7 +46,7 @@ def _choose_fonts(figure: Figure) -> None:
         if (legible := list(map(fonts.legible, labels))) != labels:  # drawing would restore a label's own text
             axis.set_ticks(axis.get_majorticklocs(), legible)
     for text in figure.findobj(Text):
-        if not text.get_text().isascii():
+        if not (text.get_text().isascii() and text.get_text().isprintable()):
             text.set_text(fonts.legible(text.get_text()))
             text.set_fontfamily(fonts.families(text.get_text()))
 

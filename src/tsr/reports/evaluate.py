@@ -32,7 +32,8 @@ from tsr.data.readers.tree import survey
 from tsr.data.signset import SignSet, Splits, origins_of
 from tsr.errors import InputError
 from tsr.figures.evaluation import add_evaluation, add_scores
-from tsr.figures.mistakes import Looks, add_feature_maps, add_label_check, add_mistakes
+from tsr.figures.looks import Looks
+from tsr.figures.mistakes import add_feature_maps, add_label_check, add_mistakes
 from tsr.figures.page import Page
 from tsr.figures.photos import add_photos
 from tsr.inference.classifier import Classifier
@@ -85,16 +86,14 @@ class Examined:
         if evaluation:
             add_scores(page, evaluation)
             if rows := (selection := select(evaluation, signs)).rows:
-                looks = self._looks(signs.images[rows], evaluation.predictions.predicted[rows])
-                add_mistakes(page, evaluation, signs, selection, looks)
+                add_mistakes(page, evaluation, signs, selection, self._looks(signs.images[rows]))
             else:
                 page.text("No image of the model's classes is mistaken.")
         if self.label_check:
             add_label_check(page, self.label_check)
         if self.photos:
-            wrong = [result.recognition for result in self.photos.pictured() if not result.right]
-            seen, firsts = np.array([r.seen for r in wrong]), np.array([r.top[0].class_id for r in wrong])
-            add_photos(page, self.photos, signs.class_names, self._looks(seen, firsts) if wrong else None)
+            wrong = [result.recognition.seen for result in self.photos.pictured() if not result.right]
+            add_photos(page, self.photos, signs.class_names, self._looks(np.stack(wrong)) if wrong else None)
         if evaluation:
             add_evaluation(page, evaluation)
             row = rows[0] if rows else 0
@@ -102,9 +101,10 @@ class Examined:
             add_feature_maps(page, signs, row, maps)
         return page
 
-    def _looks(self, images: np.ndarray, classes: np.ndarray) -> Looks:
+    def _looks(self, images: np.ndarray) -> Looks:
         prepared = self.classifier.preprocessing(images)
-        return Looks(prepared, saliency(self.classifier, prepared, classes))
+        choices = self.classifier.probabilities(prepared, with_unknown=bool(self.photos)).argmax(1)
+        return Looks(prepared, saliency(self.classifier, prepared, choices))
 
     def attach(self, run: Run, files: dict[str, str | bytes]) -> None:
         for file, content in files.items():
