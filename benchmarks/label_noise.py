@@ -5,7 +5,7 @@ python benchmarks/label_noise.py BelgiumTS/Training experiment=fast --kinds rand
 
 The folder holds a folder for each class, and its file names end in TRACK_FRAME. In a copy, 2% of the files move to
 another class's folder. Then come `tsr train` with the given overrides, and `tsr evaluate --split train`.
-Unless --keep-names is given, every file gets a random name, so that neither names nor track numbers can help.
+Every file gets a random name, so that neither names nor track numbers can help. With --keep-tracks it ends as before.
 
 found: the swaps among the top 3% of suspect_labels.csv
 in val: the same, of the swaps that landed in the validation set
@@ -53,13 +53,13 @@ def swap(files: list[Path], labels: np.ndarray, kind: str, random: np.random.Gen
     return swapped
 
 
-def trial(files: list[Path], kind: str, seed: int, keep_names: bool, overrides: list[str]) -> dict[str, object]:
+def trial(files: list[Path], kind: str, seed: int, keep_tracks: bool, overrides: list[str]) -> dict[str, object]:
     random = np.random.default_rng(seed)
     classes, labels = np.unique([file.parent.name for file in files], return_inverse=True)
     given = swap(files, labels, kind, random)
-    names = [file.name if keep_names else f"{random.bytes(8).hex()}{file.suffix}" for file in files]
+    tails = [f"-{file.name}" if keep_tracks else file.suffix for file in files]
+    names = [random.bytes(8).hex() + tail for tail in tails]
     places = [f"{classes[label]}/{name}" for label, name in zip(given, names, strict=True)]
-    assert len(set(places)) == len(places), "two files of one name would share a folder"
     swaps = {places[row] for row in np.flatnonzero(given != labels)}
     with tempfile.TemporaryDirectory() as folder:
         for file, place in zip(files, places, strict=True):
@@ -90,11 +90,11 @@ def main() -> None:
     parser.add_argument("overrides", nargs="*", help="for tsr train")
     parser.add_argument("--kinds", nargs="+", choices=KINDS, default=KINDS)
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
-    parser.add_argument("--keep-names", action="store_true")
+    parser.add_argument("--keep-tracks", action="store_true")
     options = parser.parse_args()
     files = sorted(file for file in options.folder.glob("*/*") if FRAME_NAME.search(file.name))
     cases = [(kind, seed) for kind in options.kinds for seed in options.seeds[: 1 if kind == "none" else None]]
-    print_rows([trial(files, kind, seed, options.keep_names, options.overrides) for kind, seed in cases])
+    print_rows([trial(files, kind, seed, options.keep_tracks, options.overrides) for kind, seed in cases])
 
 
 if __name__ == "__main__":

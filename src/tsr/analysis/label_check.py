@@ -21,6 +21,7 @@ SIDE, CELL, DIRECTIONS = 32, 4, 12
 FOCUS = 0.3  # of the side: features fade with their distance from the middle, since the border is background
 FOLDS, MAX_FITTED, LANDMARKS, BATCH = 10, 8000, 1024, 256
 GAMMA, RIDGE = 0.2, 0.02  # the RBF kernel's, in units of the features' variance; and the regularisation
+RIVAL, MOST_DOUBTED = 0.4, 0.1  # the second fit omits images with this score in another class, up to this share
 LIKELY = 0.5  # the margin above which a label is likely wrong
 LEAST_PRECISION = 0.75  # where fewer of its clear answers match the labels, the classifier accuses none
 
@@ -74,14 +75,27 @@ def _judge(pool: SignSet, count: int, random: np.random.Generator) -> dict[str, 
     folds, alone = _folds(pool, random)
     fitted = _spread(pool.labels, random)[:MAX_FITTED]
     kernel = _Kernel(pool.images[fitted[:LANDMARKS]])
-    suggested, margins = np.zeros(count, int), np.zeros(count)
-    for fold, weights in enumerate(_fit_without_each_fold(kernel, pool, fitted, folds)):
-        for rows in _batches(np.flatnonzero(folds[:count] == fold)):
-            scores, labelled = kernel(pool.images[rows]) @ weights, (np.arange(len(rows)), pool.labels[rows])
-            own = scores[labelled]
-            scores[labelled] = -np.inf
-            suggested[rows], margins[rows] = scores.argmax(1), scores.max(1).clip(min=0) - own
-    return {"suggested": suggested, "margins": np.where(alone[:count], np.nan, margins)}
+    similarity, labels = np.concatenate([kernel(pool.images[rows]) for rows in _batches(fitted)]), pool.labels[fitted]
+    probe = _Probe(kernel.among_landmarks, len(pool.class_names))
+    probe.add(similarity, labels, folds[fitted])
+    # Frames with the same wrong label vouch for each other if their track is not known. So fit again without them.
+    _, rivals, _ = _compare(_scores(probe.weights(), similarity, folds[fitted]), labels)
+    doubted = (rivals > max(RIVAL, np.quantile(rivals, 1 - MOST_DOUBTED))) & ~alone[fitted]
+    probe.add(similarity[doubted], labels[doubted], folds[fitted[doubted]], sign=-1)
+    weights = probe.weights()
+    found = [
+        _compare(_scores(weights, kernel(pool.images[rows]), folds[rows]), pool.labels[rows])
+        for rows in _batches(np.arange(count))
+    ]
+    suggested, rivals, own = map(np.concatenate, zip(*found, strict=True))
+    return {"suggested": suggested, "margins": np.where(alone[:count], np.nan, rivals - own)}
+
+
+def _compare(scores: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The best class apart from the label, its score, and the label's score."""
+    is_label = np.arange(scores.shape[1]) == labels[:, None]
+    others = np.where(is_label, -np.inf, scores)
+    return others.argmax(1), others.max(1).clip(min=0), scores[is_label]
 
 
 class _Kernel:
@@ -101,19 +115,31 @@ class _Kernel:
         return (-self.gamma * torch.cdist(features, self.landmarks).square()).exp().double().numpy()
 
 
-def _fit_without_each_fold(kernel: _Kernel, pool: SignSet, rows: np.ndarray, folds: np.ndarray) -> Iterator[np.ndarray]:
-    """The normal equations are sums over images, so one pass serves all the folds."""
-    landmarks, classes = len(kernel.landmarks), len(pool.class_names)
-    grams, targets = np.zeros((FOLDS, landmarks, landmarks)), np.zeros((FOLDS, classes, landmarks))
-    for fold in range(FOLDS):
-        if len(members := rows[folds[rows] == fold]):
-            similarity = np.concatenate([kernel(pool.images[batch]) for batch in _batches(members)])
-            grams[fold] = similarity.T @ similarity
-            np.add.at(targets[fold], pool.labels[members], similarity)
-    # The identity keeps this solvable when two landmarks are the same picture.
-    gram, target = grams.sum(0) + RIDGE * (kernel.among_landmarks + 1e-3 * np.eye(landmarks)), targets.sum(0)
-    for fold in range(FOLDS):
-        yield np.linalg.solve(gram - grams[fold], (target - targets[fold]).T)
+class _Probe:
+    """Ridge regression without each fold in turn. Its normal equations are sums over images, kept for each fold."""
+
+    def __init__(self, among_landmarks: np.ndarray, classes: int) -> None:
+        size = len(among_landmarks)
+        self.penalty = RIDGE * (among_landmarks + 1e-3 * np.eye(size))  # two landmarks may be the same picture
+        self.grams, self.targets = np.zeros((FOLDS, size, size)), np.zeros((FOLDS, classes, size))
+
+    def add(self, similarity: np.ndarray, labels: np.ndarray, folds: np.ndarray, sign: int = 1) -> None:
+        for fold in range(FOLDS):
+            members = similarity[folds == fold]
+            self.grams[fold] += sign * (members.T @ members)
+            np.add.at(self.targets[fold], labels[folds == fold], sign * members)
+
+    def weights(self) -> list[np.ndarray]:
+        gram, target = self.grams.sum(0) + self.penalty, self.targets.sum(0)
+        return [np.linalg.solve(gram - self.grams[fold], (target - self.targets[fold]).T) for fold in range(FOLDS)]
+
+
+def _scores(weights: list[np.ndarray], similarity: np.ndarray, folds: np.ndarray) -> np.ndarray:
+    """Each image's, by the weights that its fold had no part in."""
+    scores = np.zeros((len(folds), weights[0].shape[1]))
+    for fold, without_it in enumerate(weights):
+        scores[folds == fold] = similarity[folds == fold] @ without_it
+    return scores
 
 
 def _features(images: np.ndarray) -> Tensor:
