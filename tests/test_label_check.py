@@ -50,6 +50,7 @@ def test_no_label_is_accused_without_evidence(signs):
     meaningless = replace(signs[::3], labels=np.random.default_rng(0).integers(2, size=60))
     check = check_labels({"train": meaningless})
     assert (check.margins > label_check.LIKELY).any() and len(check.likely_wrong) == 0
+    assert not replace(check, margins=np.array([-1, -1, -1, -1, 1])).reliable
     for few in (signs[:1], signs[::36].with_images(np.zeros((5, 8, 8, 1), np.uint8))):
         assert len(check_labels({"test": few}).likely_wrong) == 0
 

@@ -14,6 +14,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from tsr.analysis.intervals import proportion
 from tsr.data.cache import cached
 from tsr.data.signset import UNKNOWN_TRACK, SignSet, short_hash
 
@@ -23,7 +24,7 @@ FOLDS, MAX_FITTED, LANDMARKS, BATCH = 10, 8000, 1024, 256
 GAMMA, RIDGE = 0.2, 0.02  # the RBF kernel's, in units of the features' variance; and the regularisation
 RIVAL, MOST_DOUBTED = 0.4, 0.1  # the second fit omits images with this score in another class, up to this share
 LIKELY = 0.5  # the margin above which a label is likely wrong
-LEAST_PRECISION = 0.75  # where fewer of its clear answers match the labels, the classifier accuses none
+LEAST_PRECISION = 2 / 3  # unless surely more of its clear answers match the labels, the classifier accuses none
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +52,8 @@ class LabelCheck:
 
     @property
     def reliable(self) -> bool:
-        return bool((self.margins < -LIKELY).sum() > LEAST_PRECISION * (np.abs(self.margins) > LIKELY).sum())
+        matching, clear = int((self.margins < -LIKELY).sum()), int((np.abs(self.margins) > LIKELY).sum())
+        return clear > 0 and proportion(matching, clear).low > LEAST_PRECISION
 
     @cached_property
     def likely_wrong(self) -> np.ndarray:
