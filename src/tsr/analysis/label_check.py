@@ -53,7 +53,7 @@ class LabelCheck:
     @property
     def reliable(self) -> bool:
         matching, clear = int((self.margins < -LIKELY).sum()), int((np.abs(self.margins) > LIKELY).sum())
-        return clear > 0 and proportion(matching, clear).low > LEAST_PRECISION
+        return clear > 0 and (proportion(matching, clear).low or 0) > LEAST_PRECISION
 
     @cached_property
     def likely_wrong(self) -> np.ndarray:
