@@ -17,7 +17,8 @@ from tsr.data.readers.tree import File, Tree
 from tsr.errors import InputError, listed, suggest
 
 NO_LABEL_FILES = "none"
-GUESSES = re.compile(r"submission|prediction|^sample[._-]")  # tables that look like label files, and hold no truth
+# Tables that look like label files, and hold no truth. The last two are what tsr evaluate writes.
+GUESSES = re.compile(r"submission|prediction|^sample[._-]|^mistakes\.csv$|^suspect_labels\.csv$")
 CHOICE = f"Use the folders alone with data.labels={NO_LABEL_FILES}, or name the label file with data.labels."
 
 
