@@ -294,7 +294,7 @@ def test_latex_keeps_text_as_text_and_bolds_the_best(runs):
     assert latex_text("[1]--2 ß止") == r"{[}1{]}{-}-2 ß\ifdefined\Umathchar 止\else(U+6B62)\fi{}"
     runs.sweep("models", "model", {"lenet": 0.9, "gray_net": 0.95}, range(3))
     head, best, other = (line.strip() for line in latex_tables(runs.study).splitlines() if line.endswith(r"\\"))
-    assert head == r"model & trials & val \% \\" and other.startswith(r"lenet & 3 & 90.00 {\scriptsize(")
+    assert head == r"model & trials & val \% \\" and other.startswith(r"lenet & 3 & 90.00 {\scriptsize\mdseries(")
     assert best.startswith(r"\textbf{gray\_net} & \textbf{3} & \textbf{95.00 ")
 
 

@@ -54,7 +54,7 @@ def latex_text(value: object) -> str:
 
 def _number(cell: str) -> str:
     """With a true minus, and its interval in small print."""
-    return re.sub(r"\(.*\)", r"{\\scriptsize\g<0>}", re.sub(r"(?<![e-])-(?=\d)", "$-$", cell))
+    return re.sub(r"\(.*\)", r"{\\scriptsize\\mdseries\g<0>}", re.sub(r"(?<![e-])-(?=\d)", "$-$", cell))
 
 
 def _character(character: str) -> str:
