@@ -122,6 +122,12 @@ def test_one_config_that_was_asked_for_in_two_ways_is_one_group(runs):
     assert list(runs.groups.values()) == [2, 1]
 
 
+def test_an_experiment_is_no_setting_where_other_keys_say_it_all(runs):
+    runs.sweep("rates", "optimizer.lr", {0.1: 0.95, 0.2: 0.9}, [0], "experiment=gray")
+    runs.run("model=gray_net trainer.max_epochs=30 optimizer.lr=0.3", 0.8)
+    assert list(runs.groups) == ["optimizer.lr=0.1", "optimizer.lr=0.2", "optimizer.lr=0.3"]
+
+
 def test_options_are_compared_at_their_own_defaults_beside_a_run_that_overrides_one(runs):
     runs.sweep("models", "model", {"gray_net": 0.95, "lenet": 0.9}, range(3))
     runs.run("model=lenet model.dropout=0.4", 0.99)
@@ -389,3 +395,23 @@ def test_curves_come_whole_from_a_server_that_cuts_answers_short_or_lacks_the_ro
             monkeypatch.setattr(f"tsr.tracking.curves.{name}", value)
             assert str(sorted(curves(Store(server.uri).client, ids, "epoch/val_acc").items())) == expected
         assert server.log.read_text().count("get-history-bulk") == 1 + 3
+
+
+def test_a_searchs_space_and_draws_come_from_its_plan_and_tags(stored):
+    store, _, sweep = stored
+    plan = json.loads(sweep.read("sweep.json"))
+    plan["search"] = {"n_trials": 2, "seed": 0, "startup_trials": 1, "prune": True, "prune_after": 0.3}
+    plan |= {"space": ["+rate=tag(log,interval(0.001,0.1))", "size=range(16,65,16)"], "seeds": [0, 1]}
+    for variant, model in zip(plan["trials"], ("lenet", "gray_net"), strict=True):
+        variant["swept"] = {"model": model}
+    sweep.save("sweep.json", json.dumps(plan))
+    for record in store.trials(sweep.record):
+        drawn = {"+rate": 0.01, "size": 32, "variant": record.trial % 2}
+        store.run(record.id).log(tags={Tag.DRAW: record.trial % 2, Tag.DRAWN: json.dumps(drawn)})
+    (search,) = collect(store, [sweep.record]).searches
+    expected = [Dimension(("lenet", "gray_net")), Dimension((), 0.001, 0.1, True), Dimension((), 16, 64)]
+    assert search.space == dict(zip(("model", "rate", "size"), expected, strict=True))
+    assert [(d.values["model"], d.values["rate"], len(d.trials)) for d in search.draws] == [
+        ("lenet", 0.01, 2),
+        ("gray_net", 0.01, 2),
+    ]

@@ -117,12 +117,11 @@ def _explain(
     commands = [record.tags.get(Tag.COMMAND, "") for record in records]
     typed = [set(TYPED_KEY.findall(command)) for command in commands]
     chosen = {*swept, DATA_VERSION, START_VERSION}.union(*typed)
-    shown = {key: column for key, column in columns.items() if key in chosen}
-    # An experiment may choose options, and an option sets the keys below it.
     stored = {key.partition(".")[0] for record in records for key in record.params if "." in key}
-    for key in sorted(columns.keys() - chosen, key=lambda key: ("." in key, key != "experiment", key in stored, key)):
-        if not _is_follower(key, columns[key], shown, stored, records):
-            shown[key] = columns[key]
+    shown = _leading(records, columns, chosen, stored)
+    if "experiment" in columns and "experiment" not in swept:  # it may set nothing that the others do not name
+        without = {key: column for key, column in columns.items() if key != "experiment"}
+        shown = min(shown, _leading(records, without, chosen, stored), key=len)
     hidden = {key: column for key, column in columns.items() if key not in shown}
     for key in [key for key in shown if "." in key and not CHANCE_KEY.fullmatch(key)]:
         untouched = [
@@ -135,6 +134,18 @@ def _explain(
     like = [first.setdefault(row, number) for number, row in enumerate(_rows(values, len(records)))]
     shown |= {key: [column[n] for n in like] for key, column in shown.items() if not CHANCE_KEY.fullmatch(key)}
     return {key: column for key, column in shown.items() if len(set(column)) > 1}, hidden
+
+
+def _leading(
+    records: Sequence[RunRecord], columns: Mapping[str, Column], chosen: set[str], stored: set[str]
+) -> dict[str, Column]:
+    """The chosen keys, and those that do not follow from them. `stored` are the groups that have keys below them."""
+    shown = {key: column for key, column in columns.items() if key in chosen}
+    # An experiment may choose options, and an option sets the keys below it.
+    for key in sorted(columns.keys() - chosen, key=lambda key: ("." in key, key != "experiment", key in stored, key)):
+        if not _is_follower(key, columns[key], shown, stored, records):
+            shown[key] = columns[key]
+    return shown
 
 
 def _versions(records: Sequence[RunRecord], columns: Mapping[str, Column]) -> dict[str, Column]:

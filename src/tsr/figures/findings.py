@@ -55,7 +55,8 @@ def finding(effect: Effect) -> str:
         "clearly worse, in the trials that pair up, than": [c for c in own if c.clear and c.worse == best],
         "within noise of": [c for c in own if c.clear is False],
         "ahead of": [c for c in own if c.clear is None and c.better == best and c.pair.size],
-        "not ahead of": [c for c in own if c.clear is None and not (c.better == best and c.pair.size)],
+        "level, in the trials that pair up, with": [c for c in own if c.clear is None and not c.pair.size],
+        "behind, in the trials that pair up,": [c for c in own if c.clear is None and c.worse == best and c.pair.size],
     }
     verdicts = [f"{words} {_sized(effect, found)}" for words, found in parts.items() if found]
     sentences = [f"{lead}. It is {'. It is '.join(verdicts)}."]
@@ -69,7 +70,8 @@ def finding(effect: Effect) -> str:
 def progress(search: Search) -> str:
     counts = {status: len(search.having(status)) for status in (FINISHED, PRUNED, UNFINISHED)}
     fates = f"{counts[FINISHED]:,} finished and {counts[PRUNED]:,} {'was' if counts[PRUNED] == 1 else 'were'} pruned"
-    fates += f", and {counts[UNFINISHED]:,} neither" * bool(counts[UNFINISHED])
+    if lacking := counts[UNFINISHED]:
+        fates += f". {lacking:,} {'lacks' if lacking == 1 else 'lack'} a finished trial"
     drawn = f"Of {counted(len(search.draws), 'config')}, {fates}."
     if not search.records:
         return drawn

@@ -86,9 +86,7 @@ def _on_settings(study: Study) -> list[str]:
             f"The runs also differ in {named}. That can move a score as another seed does, and is no setting here."
         )
     if DATA_VERSION in keys:
-        found.append(
-            f"The data's files changed between runs with the same settings. '{DATA_VERSION}' tells them apart."
-        )
+        found.append(f"Runs with the same data settings had different images. '{DATA_VERSION}' tells them apart.")
     if len(study.named) > 1 and (marked := sorted(key for key, value in settings if value == DEFAULT and "." in key)):
         found.append(f"In {listed(marked)}, '{DEFAULT}' is the value that a run's own options bring.")
     return found

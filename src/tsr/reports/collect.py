@@ -56,37 +56,30 @@ def _plan_of(store: Store, sweep: RunRecord) -> "Plan":
 
 
 def _search(sweep: RunRecord, plan: "Plan", trials: Sequence[RunRecord], monitor: Monitor) -> Search:
+    """The plan has a trial for each combination of group options, and a line for each other key."""
     from tsr.config.distributions import distribution_of
 
-    ranges: dict[str, Any] = {line.partition("=")[0]: distribution_of(line) for line in plan.space}
-    options = dict.fromkeys(key for variant in plan.trials for key in variant.swept)
-    values = {}
-    for trial in trials:
-        drawn, swept = json.loads(trial.tags[Tag.DRAWN]), trial.swept
-        values[trial.id] = {key: setting_text(swept.get(key)) for key in options}
-        values[trial.id] |= {key.lstrip("+"): drawn[key] for key in ranges}
-    space = {
-        key: Dimension(tuple(dict.fromkeys(setting_text(v.swept.get(key)) for v in plan.trials))) for key in options
-    }
-    for key, found in ranges.items():
-        is_choice = hasattr(found, "choices")
-        space[key.lstrip("+")] = (
-            Dimension(found.choices) if is_choice else Dimension((), found.low, found.high, found.log)
-        )
-    space = {
-        key: dimension
-        for key, dimension in space.items()
-        if len(dimension.choices) > 1 or dimension.low < dimension.high
-    }
+    assert plan.search
+    space, values = {}, {trial.id: json.loads(trial.tags[Tag.DRAWN]) for trial in trials}
+    for key in dict.fromkeys(key for variant in plan.trials for key in variant.swept):
+        options = [setting_text(variant.swept.get(key)) for variant in plan.trials]
+        space[key] = Dimension(tuple(dict.fromkeys(options)))
+        for drawn in values.values():
+            drawn[key] = options[drawn["variant"]]
+    for line in plan.space:
+        written = line.partition("=")[0]
+        space[key := written.lstrip("+")] = _dimension(distribution_of(line))
+        for drawn in values.values():
+            drawn[key] = drawn[written]
+    varied = {key: found for key, found in space.items() if len(found.choices) > 1 or found.low < found.high}
     seeds = max(1, len(plan.seeds))
-    return Search(
-        sweep,
-        space,
-        draws_of(trials, values, seeds, monitor),
-        seeds,
-        plan.search.n_trials if plan.search else 0,
-        monitor,
-    )
+    return Search(sweep, varied, draws_of(trials, values, seeds, monitor), seeds, plan.search.n_trials, monitor)
+
+
+def _dimension(distribution: Any) -> Dimension:
+    if hasattr(distribution, "choices"):
+        return Dimension(distribution.choices)
+    return Dimension((), distribution.low, distribution.high, distribution.log)
 
 
 def _defaults() -> dict[str, str]:
