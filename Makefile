@@ -66,6 +66,7 @@ bench: setup
 	$(BIN)/python benchmarks/speed.py
 	$(BIN)/python benchmarks/commands.py
 	$(BIN)/python benchmarks/callbacks.py
+	$(BIN)/python benchmarks/stores.py
 
 server-load: setup
 	$(WITH_SLURM) $(BIN)/python benchmarks/server_load.py

@@ -31,6 +31,7 @@ def labels(splits):
 
 def test_a_file_for_each_split_with_bare_ids(tmp_path):
     tables = {"train": "id,label\n1,a\n2,b", "test": "id,label\n1,b", "sample_submission": "id,label\n1,a"}
+    tables |= dict.fromkeys(("mistakes", "suspect_labels"), "file,label\ntrain_images/001.jpg,b")
     write(tmp_path, "train_images/001.jpg train_images/002.png test_images/001.jpg", **tables)
     assert labels(sources.folder(tmp_path)) == {
         "train": {"train_images/001.jpg": "a", "train_images/002.png": "b"},
