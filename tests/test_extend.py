@@ -1,6 +1,7 @@
 """Studies that grow: more values, seeds, trials and epochs."""
 
 import json
+import math
 import os
 import random
 import signal
@@ -13,7 +14,7 @@ from tsr.config.extension import extended
 from tsr.config.plan import Plan, make_plan
 from tsr.errors import InputError
 from tsr.sweeps.search import Search
-from tsr.tracking.record import Tag
+from tsr.tracking.record import RunRecord, Tag, leader, ranked
 
 SEARCH = ("train", "-m", "hydra/sweeper=optuna", *TINY)
 AXES = {
@@ -222,3 +223,18 @@ def test_a_schedule_goes_on_as_that_of_the_longer_run_and_reproduces(trained):
 def test_a_run_that_stopped_early_is_not_extended(trained):
     trained.tsr("train", *TINY, "stop=patience", "stop.epochs=1", "optimizer.lr=1e-12")
     assert "stop=none" in trained.refuses("extend", "latest", "trainer.max_epochs=9")
+
+
+def test_neither_a_lucky_seed_nor_a_missing_one_nor_nan_is_the_best():
+    def trials(*configs):
+        return [
+            RunRecord(
+                f"{draw}-{seed}", "", "FINISHED", 0, {}, {"val_acc": score}, {Tag.TRIAL: "0", Tag.DRAW: str(draw)}
+            )
+            for draw, scores in enumerate(configs)
+            for seed, score in enumerate(scores)
+        ]
+
+    ranking = ranked(trials([0.99, 0.5], [0.8, 0.9], [0.95], [math.nan, 0.97]))
+    assert [record.id for record in ranking] == ["1-1", "1-0", "0-0", "0-1", "3-1", "2-0", "3-0"]
+    assert leader(ranking) is ranking[0] and leader(trials([math.nan])) is None

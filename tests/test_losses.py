@@ -194,10 +194,11 @@ def test_a_search_follows_a_metric_for_which_lower_is_better(trained):
         "+metrics={errors:{_target_:own.Errors},mcc:{_target_:torchmetrics.MatthewsCorrCoef},sure:{_target_:own.Sure}}"
     )
     search = "hydra/sweeper=optuna hydra.sweeper.n_trials=6 hydra.sweeper.startup_trials=2 hydra.launcher.n_jobs=1"
-    settings = f"{search} optimizer.lr=1e-9,0.003 trainer.max_epochs=8 trainer.monitor=val_errors {metrics}"
+    settings = f"{search} optimizer.lr=1e-9,0.003,3e-9,2e-9 trainer.max_epochs=8 trainer.monitor=val_errors {metrics}"
     trained.tsr("train", "-m", "-cd", "mine", *TINY, *settings.split())
     parent, trials = trained.sweep()
-    assert {run.record.swept["optimizer.lr"] for run in trials if run.record.status == "PRUNED"} == {1e-9}
+    pruned = {run.record.swept["optimizer.lr"] for run in trials if run.record.status == "PRUNED"}
+    assert pruned == {1e-9, 3e-9}  # those that are drawn after the first two
     (best,) = (run for run in trials if run.id == parent.record.tags[Tag.BEST])
     assert (
         best.record.swept == {"optimizer.lr": 0.003}
