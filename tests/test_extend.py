@@ -116,7 +116,7 @@ def test_extending_resolves_nothing_that_was_stored(monkeypatch):
         (False, "hydra.sweeper.n_trials=5", "is a grid"),
         (False, "hydra/sweeper=optuna", "keeps its sweeper"),
         (False, "experiment=dropout", "a grid of its own"),
-        (False, "~model.dropout", "no value to add"),
+        (False, "optimizer={lr:0.1}", "one by one"),
         (True, "hydra.sweeper.n_trials=5", "write hydra.sweeper.n_trials=25"),
         (True, "model=signnet", "keeps its space"),
         (True, "seed=-1", "'seed'"),
@@ -151,6 +151,20 @@ def test_extending_trains_only_what_is_lacking_and_outlasts_a_kill(trained):
     assert "nothing to train" in trained.tsr(*more).err
     trained.write("mine/moody.py", (trained.folder / "mine/moody.py").read_text() + "\nEDITED = 1\n")
     assert "seed=2 --allow-changed-code" in trained.refuses("extend", "study", *mine[:2], "seed=2")
+
+
+def test_a_mistaken_value_is_taken_out_once_its_trials_are_deleted(trained):
+    mine = add_moody_model(trained)
+    trained.tsr("train", "-m", *mine, *TINY, "model.mood=raise,calm", "model.after=8", status=1)
+    failed, calm = trained.sweep()[1]
+    command = ("extend", "latest", *mine[:2], "~model.mood=raise", "seed=1")
+    assert trained.refuses(*command).endswith(f"tsr delete {failed.id[:8]}")
+    trained.tsr("delete", failed.id, "--yes")
+    trained.tsr(*command)
+    parent, trials = trained.sweep()
+    assert (parent.record.status, trials[0].id) == ("FINISHED", calm.id)
+    assert [run.record.name for run in trials] == ["model.mood=calm seed=0", "model.mood=calm seed=1"]
+    assert "nothing to train" in trained.tsr(*command).err
 
 
 def test_a_new_value_may_bring_new_code(trained):

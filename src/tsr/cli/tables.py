@@ -65,9 +65,8 @@ def print_sweep(sweep: RunRecord, trials: list[RunRecord]) -> int:
     if sweep.status not in (FINISHED, DELETED):
         print(f"\n{sweep.cause}. To try them again: {resume_command(sweep.handle)}")
     if not comparable(trials):
-        print(
-            f"\nThe trials were validated on different images, so none is the best. See: tsr report {sweep.reference}"
-        )
+        print("\nThe trials were validated on different images, so none is the best.")
+        print(f"To compare their settings: tsr report {sweep.reference}")
     elif best := leader(trials):
         verdict = f"The best by validation is {best.short_id}"
         if scores := seed_scores(trials, shared_monitor(trials).name).get(best.id):

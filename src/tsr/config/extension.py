@@ -32,7 +32,7 @@ from tsr.config.resolve import finish, resolved
 from tsr.config.schema import GROUPS, RunConfig, flatten
 from tsr.config.space import each_value, is_sweep
 from tsr.config.unused import Review, own_keys_in_use, refuse_hydra_keys
-from tsr.errors import InputError
+from tsr.errors import InputError, suggest
 from tsr.trust import targets_in, trust_typed
 
 ABSENT: Any = object()
@@ -54,7 +54,24 @@ def extended(plan: Plan, composer: Composer, arguments: Sequence[str]) -> Plan:
     trust_typed(typed.intersection(targets_in([trial.config.model_dump() for trial in grid.trials])))
     added = [key for key in grid.new_keys if all(key not in trial.swept for trial in plan.trials)]
     earlier = [plan.name] if plan.trials[0].swept or not added else []
-    return plan.model_copy(update={"trials": grid.trials, "name": " × ".join([*earlier, *added])})
+    new = enumerate(grid.trials[plan.size :], max(plan.numbered) + 1)
+    trials = [*grid.trials[: plan.size], *(trial.model_copy(update={"number": number}) for number, trial in new)]
+    return plan.model_copy(update={"trials": trials, "name": " × ".join([*earlier, *added])})
+
+
+def without(plan: Plan, arguments: Sequence[str]) -> Plan:
+    """A grid less the trials that have one of these values. Each is written ~KEY=VALUE."""
+    kept = plan.numbered
+    for line in arguments:
+        if plan.search or "=" not in line or is_sweep(line[1:]):
+            raise InputError(f"'{line}' is refused: only one value of a grid can be taken out, as ~KEY=VALUE.")
+        key, value = key_of(line), value_of(normalise(line[1:]))
+        values = {number: canonical({key: trial.swept.get(key, ABSENT)}) for number, trial in kept.items()}
+        if all(key not in trial.swept for trial in kept.values()):
+            raise InputError(f"'{key}' is not swept. {suggest(key, plan.trials[0].swept)}")
+        if not (kept := {number: trial for number, trial in kept.items() if values[number] != canonical({key: value})}):
+            raise InputError(f"'{line}' would leave no trial. To remove the whole sweep, use tsr delete.")
+    return plan.model_copy(update={"trials": [t.model_copy(update={"number": n}) for n, t in kept.items()]})
 
 
 def _with_runners(plan: Plan, lines: list[str]) -> Plan:
@@ -108,8 +125,8 @@ class _Grid:
     def add(self, line: str) -> None:
         """Give each combination of the other keys each of these values that it lacks."""
         key, choices = key_of(line), each_value(self.composer, line)
-        if line.startswith("~") or (not self.composer.chooses_option(line) and sets_dict(line) and key in GROUPS):
-            raise InputError(f"'{line}' gives no value to add. Write key=value, such as optimizer.lr=0.01")
+        if key in GROUPS and sets_dict(line):
+            raise InputError(f"'{line}' sets several keys at once. Give them one by one, as {key}.KEY=VALUE")
         trials = [t if key in t.swept else self._labelled(t, line) for t in self.trials]
         bases = {canonical({k: v for k, v in trial.swept.items() if k != key}): trial for trial in reversed(trials)}
         require_size(len(bases) * len(choices))
@@ -117,7 +134,10 @@ class _Grid:
         for base in list(bases.values())[::-1]:
             for choice in choices:
                 if canonical(base.swept | {key: value_of(choice)}) not in labels:
-                    trial = self._with_value(base, choice)
+                    try:
+                        trial = self._with_value(base, choice)
+                    except InputError as error:
+                        raise InputError(f"with {base.name}: {error}") from error
                     labels.add(canonical(trial.swept))
                     # A key of the user's own may mean nothing to some trials, which a new sweep would train too.
                     if is_own(key) or trial.config.identity not in configs:

@@ -39,6 +39,7 @@ class Trial(Section):
     links: dict[str, str] = Field(default_factory=dict)  # interpolations, which must follow what a search draws
     own: dict[str, Any] = Field(default_factory=dict)  # the values of the user's own keys that the links refer to
     config_name: str | None = None
+    number: int | None = None  # in its grid, if that is not its place in the plan
 
     @property
     def name(self) -> str:
@@ -93,6 +94,11 @@ class Plan(Section):
     def size(self) -> int:
         """Its trials, if a search prunes none."""
         return self.search.n_trials * max(1, len(self.seeds)) if self.search else len(self.trials)
+
+    @property
+    def numbered(self) -> dict[int, Trial]:
+        """A grid's trials, by the numbers that their runs have."""
+        return {place if trial.number is None else trial.number: trial for place, trial in enumerate(self.trials)}
 
     @property
     def on_slurm(self) -> bool:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 
 from tsr.config.compose import Composer
-from tsr.config.extension import extended
+from tsr.config.extension import extended, without
 from tsr.config.plan import Plan
 from tsr.errors import InputError
 from tsr.interrupts import uninterrupted
@@ -31,15 +31,19 @@ MAX_COMMANDS = 7000  # characters. MLflow takes 8,000 in a tag
 def extend_sweep(
     store: Store, parent: Run, overrides: Sequence[str], name: Name | None, command: str, permits: Permits
 ) -> Sweep:
-    saved = Plan.from_json(stored := read_start(parent, PLAN))
+    whole = Plan.from_json(stored := read_start(parent, PLAN))
     trials = store.trials(parent.record)
     store.require_idle(parent, permits.force)
+    saved = without(whole, [line for line in overrides if line.startswith("~")])
+    dropped = whole.numbered.keys() - saved.numbered.keys()
+    if in_the_way := [record.short_id for record in trials if record.trial in dropped]:
+        raise InputError(f"trials have that value. Delete them first: tsr delete {' '.join(in_the_way)}")
     composer = _composer(parent, saved)
     earlier = with_its_data(on_this_machine(saved, permits))
-    plan = extended(earlier, composer, overrides)
+    plan = extended(earlier, composer, [line for line in overrides if not line.startswith("~")])
     if name:
         store.rename(parent, name)
-    if plan.size == saved.size and is_complete(store, parent.record, saved, trials):
+    if plan.size == saved.size and is_complete(store, parent.record, whole, trials):
         log.info("it lacks none of that, so there is nothing to train")
         return Sweep(store, parent, saved, trials)
     if plan.launcher_settings != saved.launcher_settings:

@@ -56,8 +56,10 @@ def with_its_data(plan: Plan) -> Plan:
 
 def code_left(plan: Plan, trials: Collection[RunRecord]) -> Environment:
     """What the trials that have yet to finish would run with."""
-    finished = set() if plan.search else {record.trial for record in trials if record.is_done}
-    return environment(config for number, config in enumerate(possible_configs(plan)) if number not in finished)
+    if plan.search:
+        return environment(possible_configs(plan))
+    finished = {record.trial for record in trials if record.is_done}
+    return environment(trial.config for number, trial in plan.numbered.items() if number not in finished)
 
 
 def take_over(store: Store, parent: Run, stored: bytes, plan: Plan, permits: Permits) -> None:

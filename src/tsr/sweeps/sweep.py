@@ -48,6 +48,7 @@ class Sweep:
     def __init__(self, store: Store, parent: Run, plan: Plan, trials: list[RunRecord], force: bool = False) -> None:
         self.store, self.parent, self.plan, self.force = store, parent, plan, force
         self.records = {record.trial: record for record in trials}
+        self.grid = plan.numbered
         self.taken: set[int] = set()  # the trials that were done or under way when this command began
         self.search = Search(plan, plan.search, trials) if plan.search else None
 
@@ -69,7 +70,7 @@ class Sweep:
             for number in sorted(done):
                 self._learn_from(Run(self.store.client, self.records[number]))
             self.taken = done | adopted
-            firsts = range(self.search.settings.n_trials if self.search else self.plan.size)
+            firsts = range(self.search.settings.n_trials) if self.search else list(self.grid)
             due = [*(repeat for first in firsts for repeat in self._repeats(first, FINISHED)), *firsts]
             if (waiting := deque(number for number in due if number not in self.taken)) or adopted:
                 self._run_trials(launcher, waiting, len(done) + sum(len(self._repeats(n, PRUNED)) for n in done))
@@ -89,7 +90,7 @@ class Sweep:
             if self.search:
                 swept = record.swept | self.search.seed_of(number)
             else:
-                swept = self.plan.trials[number].swept if number < self.plan.size else record.swept
+                swept = self.grid[number].swept if number in self.grid else record.swept
             if swept.keys() != record.swept.keys():
                 run, is_renamed = Run(self.store.client, record), record.name != _name(record.swept, number)
                 name: dict[str, object] = {} if is_renamed else {Tag.RUN_NAME: _name(swept, number)}
@@ -120,14 +121,15 @@ class Sweep:
         """`ended` also counts the trials that a search has no need of."""
         size = self.plan.size
         under_way = f"; {launcher.busy} of them under way already" if launcher.busy else ""
-        log.info("%d of %d trials to run, %d at once%s", size - ended, size, launcher.slots, under_way)
+        at_most = "up to " if self.search else ""
+        log.info("%s%d of %d trials to run, %d at once%s", at_most, size - ended, size, launcher.slots, under_way)
         try:
             with on_interrupt(launcher.stop), Bar("sweep", size, ended) as bar:
                 while waiting or launcher.busy:
                     deleted = []
                     while waiting and launcher.has_room:
                         number = waiting.popleft()
-                        if not (trial := self.search.numbered(number) if self.search else self.plan.trials[number]):
+                        if not (trial := self.search.numbered(number) if self.search else self.grid[number]):
                             ended += max(1, len(self.plan.seeds))
                             continue
                         run, trial = self._prepare(number, trial)
