@@ -52,6 +52,12 @@ def test_a_name_stands_for_the_id_and_is_not_inherited(swept):
     swept.tsr("train", *TINY, "init_from=007")
     assert swept.newest.record.params["init_from"] == named.id and Tag.NAME not in swept.newest.record.tags
     assert "fine-tuned from that" in swept.tsr("delete", "007", status=1, before=answering("n\n")).err
+    swept.tsr("delete", "007", "--yes")
+    assert json.loads(swept.tsr("evaluate", "latest", "--split", "val", "--json").out)["accuracy"] == (
+        pytest.approx(swept.newest.record.metrics["val_acc"])
+    )
+    swept.tsr("extend", ODD, "name=rates")
+    assert (parent.refresh().name, len(swept.sweep()[1])) == ("rates", 3) and "no run" in swept.refuses("runs", ODD)
     named.client.update_run(trials[1].id, name="renamed in the UI")
     assert trials[1].id in swept.tsr("export", "renamed in the UI", "--out", "model.safetensors").err
 

@@ -31,7 +31,9 @@ def run(arguments: list[str]) -> int:
     print(format_table([["run", "status", "trials", "files", "name"], *map(_row, doomed)]), flush=True)
     if heirs:
         names = listed([heir.reference for heir in heirs])
-        log.warning("these runs were fine-tuned from that, and could then not be resumed or reproduced: %s.", names)
+        log.warning(
+            "these runs were fine-tuned from that, and could then not be resumed, extended or reproduced: %s.", names
+        )
     if not (options.yes or _is_confirmed()):
         print("Nothing was deleted.")
         return 1

@@ -39,6 +39,10 @@ class DataChangedError(InputError):
         self.config = config
 
 
+class RunGoneError(InputError):
+    """The run that another was fine-tuned from is not in the store, or has lost its files."""
+
+
 def load_source(data: DataConfig) -> Splits:
     """The splits as the source has them."""
     return _source(json.dumps(data.source), data.size)
@@ -47,7 +51,12 @@ def load_source(data: DataConfig) -> Splits:
 def load_splits(data: DataConfig) -> Splits:
     """A saved config gets the splits of its run's list where drawing them gives others, as after adding an image."""
     choice = data.val_share, data.fold, data.folds, data.split_seed
-    drawn = _splits(json.dumps(data.source), data.size, choice, data.seen_by)
+    try:
+        drawn = _splits(json.dumps(data.source), data.size, choice, data.seen_by)
+    except RunGoneError:  # the split cannot be drawn without it
+        if data.fingerprint and (listed := _listed_splits(data.model_dump_json())):
+            return listed
+        raise
     if data.fingerprint in (None, drawn.fingerprint) or not data.root:
         return drawn
     return _listed_splits(data.model_dump_json()) or drawn
@@ -94,10 +103,10 @@ def _settings(data: DataConfig) -> dict[str, object]:
 
 
 def _run(run_id: str) -> Run:
-    try:
-        return open_store().run(run_id)
-    except StoreError as error:
-        raise InputError(f"'data.seen_by' is {run_id}, which is not the full id of a run in this store.") from error
+    with suppress(StoreError):
+        if Tag.PURGED not in (run := open_store().run(run_id)).record.tags:
+            return run
+    raise RunGoneError(f"'data.seen_by' is {run_id}, which was deleted, or is not the full id of a run in this store.")
 
 
 def _list_of(run: Run) -> ImageList:
@@ -117,8 +126,10 @@ def history_of(run: Run) -> History | None:
             return None
     earlier = None
     if config.init_from and config.init_from.isalnum():
-        with suppress(InputError):  # that run is gone
+        try:
             earlier = history_of(_run(config.init_from))
+        except InputError:
+            log.warning("run %s is gone, so the images that it learnt cannot be left out.", config.init_from[:8])
     return History(listed, np.concatenate([listed["train"], earlier.learnt]) if earlier else listed["train"])
 
 

@@ -56,6 +56,8 @@ def _longer(source: Run, overrides: Sequence[str]) -> RunConfig:
     if record.status != FINISHED:
         remedy = "Train it in full with tsr reproduce" if record.status == PRUNED else "Finish it first: tsr resume"
         raise InputError(f"run {record.reference} is {record.status}. {remedy} {record.reference}")
+    if not overrides:
+        raise InputError(f"give {EPOCHS}=N, the total. To only rename a run, do so in the MLflow UI.")
     for line in overrides:
         if key_of(line) != EPOCHS or is_sweep(normalise(line)):
             sweep = f", or extend its sweep, {record.tags[Tag.PARENT][:8]}" if Tag.PARENT in record.tags else ""

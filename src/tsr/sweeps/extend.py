@@ -34,6 +34,9 @@ def extend_sweep(
     whole = Plan.from_json(stored := read_start(parent, PLAN))
     trials = store.trials(parent.record)
     store.require_idle(parent, permits.force)
+    if name and not overrides:
+        store.rename(parent, name)
+        return Sweep(store, parent, whole, trials)
     saved = without(whole, [line for line in overrides if line.startswith("~")])
     dropped = whole.numbered.keys() - saved.numbered.keys()
     if in_the_way := [record.short_id for record in trials if record.trial in dropped]:
