@@ -106,7 +106,7 @@ class Design:
     def interaction_rate(self, sweeps: int, seed: int = 0) -> float:
         random = np.random.default_rng(seed)
         reports = (group_trials(self.sweep(random), {}) for _ in range(sweeps))
-        return sum(bool(interactions(groups, effects(groups))) for groups in reports) / sweeps
+        return sum(bool(interactions(effects(groups))) for groups in reports) / sweeps
 
     def growing(self, sweeps: int, seed: int = 0) -> Iterator["Growing"]:
         random, grown = np.random.default_rng(seed), replace(self, seeds=self.seeds + MOST_MORE)

@@ -83,7 +83,7 @@ def test_a_users_metric_leads_the_report_and_the_list_of_runs(tmp_path, monkeypa
         run.log_once({"val_cost": cost - 5, "val_cost_se": 0.5, "test_cost": math.nan, "val_acc": 0.9 + cost / 100})
         run.end("FINISHED")
     report_command.run(["latest", "--out", "out"])
-    assert "Ranked by val_cost, the lowest first." in capsys.readouterr().out
+    assert "(val_cost), where lower is better." in capsys.readouterr().out
     text = open_offline(browser, tmp_path / "out/report.html")
     assert "a: cheap scored lowest in val_cost. It is clearly better than dear, by 20.0000 (" in text
     assert "-25.0000 (-26.0" in text

@@ -12,6 +12,7 @@ from servers import tracking_server
 from test_statistics import simulate, study_of, trial
 from verdicts import OTHER_DESIGNS, SEED_DESIGNS, simulated_search
 
+from tsr.analysis.effects import RISK
 from tsr.analysis.intervals import proportion, student
 from tsr.analysis.latex import latex_text
 from tsr.analysis.search import Dimension, Search, draws_of
@@ -21,10 +22,11 @@ from tsr.errors import InputError
 from tsr.figures.advice import advice, consent_flags, training_again
 from tsr.figures.findings import findings, importance
 from tsr.figures.remarks import remarks
-from tsr.figures.report_tables import copy_table, follower_table, latex_tables
+from tsr.figures.report_tables import copy_table, follower_table, group_numbers, group_table, latex_tables
 from tsr.figures.search import settings_plot
 from tsr.monitor import Monitor
 from tsr.reports.collect import collect
+from tsr.reports.metric import with_f1
 from tsr.reports.report import attach_report, report_files, write_report
 from tsr.tracking.curves import curves
 from tsr.tracking.description import DESCRIPTION
@@ -212,9 +214,70 @@ def test_each_sweep_gets_one_command_for_the_seeds_that_it_lacks(runs):
 
 def test_no_seeds_are_advised_where_the_images_limit_the_verdict(runs):
     runs.sweep("close", "model", {"gray_net": 0.903, "lenet": 0.9}, range(3))
-    (((limit, remedy), commands),) = advice(runs.study)
+    ((limit,), commands), ((remedy, _), folds) = advice(runs.study)
     assert "no number of seeds would settle a difference of 0.30 points" in limit and not commands
-    assert "more validation images" in remedy and "in place of 4,410" in remedy
+    assert "more validation images" in remedy and "in place of 4,410" in remedy and "equally" not in remedy
+    assert folds == ["tsr extend close data.fold=0,1,2,3,4"]
+
+
+def test_folds_get_no_command_that_would_be_refused(runs):
+    runs.sweep("close", "model", {"gray_net": 0.903, "lenet": 0.9}, range(3), "data.val_share=0.1")
+    assert not runs.commands and "data.fold=0,1,2,3,4 data.val_share=null" in advice(runs.study)[-1].sentences[-1]
+    on_folds = advice(searched(6, (0, 1, 2), score=lambda lr: 0.9))[1]
+    assert "leading configs as a grid" in on_folds.sentences[-1] and not on_folds.commands
+
+
+def test_the_usual_split_is_not_one_more_fold():
+    trials = [
+        trial({"a": a, "data.fold": fold}, right + (-50 if fold is None else fold), 200, {Tag.VALIDATION: str(fold)})
+        for a, right in (("x", 190), ("y", 120))
+        for fold in (None, 0, 1, 2)
+    ]
+    study = study_of(trials)
+    means = {group.name: group.mean("val_acc") for group in study.groups if "a=x" in group.name}
+    assert means == pytest.approx({"a=x data.fold=folds": 0.955, "a=x data.fold=null": 0.7})
+    assert {e.title: e.comparisons[0].repeats for e in study.effects} == {
+        "a (on data.fold=folds)": 3,
+        "a (on data.fold=null)": 1,
+    }
+
+
+def test_each_data_set_gets_its_own_verdict_within_one_risk():
+    trials = [
+        trial({"data": data, "a": a, "seed": seed}, right + seed % 2, images, {Tag.VALIDATION: data})
+        for data, images, rights in (("many", 1000, (900, 700)), ("few", 25, (18, 20)))
+        for a, right in zip("xy", rights, strict=True)
+        for seed in range(3)
+    ]
+    _, many, few, across = findings(study := study_of(trials))
+    assert many.startswith("a (on data=many): x scored highest. It is clearly better than y, by 20.00 points")
+    assert few.startswith("a (on data=few): y scored highest. It is within noise of x, ahead by 8.00 points")
+    assert across.startswith("data: no verdict")
+    assert sum(effect.judge.risk for effect in study.effects if effect.comparisons) == pytest.approx(RISK)
+
+
+def test_a_row_has_only_means_of_as_many_trials_as_it_says():
+    trials = [trial({"a": a, "seed": s}, right + s, 200) for a, right in (("x", 190), ("y", 120)) for s in range(3)]
+    trials[:4] = [replace(t, metrics=t.metrics | {"val_f1": t.metrics["val_acc"] - 0.1}) for t in trials[:4]]
+    study = study_of(trials)
+    assert [(row["trials"], row["val F1 %"]) for row in group_table(study.groups)] == [(3, "85.50"), (3, "–")]
+    assert "no mean of val_f1" in remarks(study)[1]
+    study = replace(study, monitor=Monitor("val_f1"), curves={record.id: [0.5] for record in trials[1:]})
+    rows = [(row["trials"], row["val_acc"], row["peak_epoch"]) for row in group_numbers(study.groups)]
+    assert rows == [(3, pytest.approx(0.955), None), (1, 0.6, 1)] and "y & 1 & 50.00" in latex_tables(study)
+    assert "x against y rests on 1 pair of trials" in findings(study)[1]
+
+
+@pytest.mark.parametrize("weights", ["same", "other"])
+def test_an_extension_is_a_setting_only_if_it_changed_the_weights(runs, weights):
+    runs.run("", edited={"trainer.extended_after": []}, WEIGHTS="same")
+    runs.run("", edited={"trainer.extended_after": [2]}, WEIGHTS=weights)
+    runs.run("seed=1", edited={"trainer.extended_after": [2]}, WEIGHTS="third")
+    if weights == "same":
+        assert runs.groups == {"all trials": 2}
+    else:
+        said = "not extended scored highest, level with extended after epoch 2. A single repeat gives no verdict."
+        assert findings(runs.study)[1] == f"extension: {said}"
 
 
 def test_following_the_advice_mostly_settles_a_real_difference():
@@ -348,6 +411,15 @@ def test_another_metric_ranks_with_verdicts_and_the_test_set_never_does(stored):
     for metric, reason in refusals.items():
         with pytest.raises(InputError, match=reason):
             collect(store, [sweep.record], metric)
+
+
+def test_runs_that_logged_no_f1_get_it_from_their_files_where_it_is_needed(stored):
+    store, real, _ = stored
+    logged = {name: real.record.metrics[name] for name in ("val_f1", "test_f1")}
+    old = replace(real.record, metrics={name: value for name, value in real.record.metrics.items() if "f1" not in name})
+    assert with_f1(store, [old], None) == [old]
+    for found in (with_f1(store, [old, real.record], None)[0], collect(store, [old], "f1").trials[0]):
+        assert {name: found.metrics[name] for name in logged} == pytest.approx(logged, abs=1e-12)
 
 
 def test_a_report_gives_notes_and_deletions_and_only_a_sweeps_own_is_attached(stored, tmp_path, capsys):

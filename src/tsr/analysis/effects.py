@@ -10,11 +10,12 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import combinations, pairwise
+from typing import NamedTuple
 
-from tsr.analysis.groups import Group, Trial, mean_score, rankings
+from tsr.analysis.groups import Group, Trial, data_sets, mean_score, rankings
 from tsr.analysis.intervals import Estimate
 from tsr.analysis.pairs import Cell, Judge, Pair, matches, pair_of
-from tsr.analysis.settings import ABSENT
+from tsr.analysis.settings import ABSENT, FOLD
 from tsr.monitor import Monitor
 from tsr.tracking.record import Tag
 
@@ -24,6 +25,13 @@ CONTENDERS = 5
 
 Keys = tuple[str, ...]  # of one setting: several if they only ever change together, and none for whole configs
 Table = dict[str, dict[Cell, Trial]]  # by the value of one setting
+
+
+class Scope(NamedTuple):
+    """The groups on one data set."""
+
+    groups: Sequence[Group]
+    name: str = ""  # empty if the report has no other data
 
 
 @dataclass(frozen=True)
@@ -60,10 +68,19 @@ class Effect:
     same_images: bool  # whether all values were validated on the same images
     averaged: bool  # over several combinations of the other settings
     judge: Judge
+    scope: Scope
 
     @property
     def setting(self) -> str:
         return " + ".join(self.keys) or "config"
+
+    @property
+    def where(self) -> str:
+        return f" (on {self.scope.name})" if self.scope.name else ""
+
+    @property
+    def title(self) -> str:
+        return self.setting + self.where
 
     @property
     def best(self) -> str | None:
@@ -84,21 +101,18 @@ def others_in(group: Group, keys: Keys) -> frozenset[tuple[str, str]]:
 
 
 def effects(groups: Sequence[Group]) -> list[Effect]:
-    """One for each setting. Where these leave something open, as a search always does, one for the leading configs."""
+    """For each data set apart, since a setting may act otherwise on other data, and few images would blur many."""
     scored = [group for group in groups if group.validated]
     if not scored:
         return []
-    monitor = scored[0].monitor
-    planned = [group for group in scored if not _is_drawn(group)]
-    tables = {keys: table for keys in _settings(planned) if len(table := table_of(planned, keys)) > 1}
-    pairs = {keys: _pairs(table, monitor) for keys, table in tables.items()}
-    if len(planned) < len(scored) or not _all_linked(planned, [keys for keys in pairs if pairs[keys]]):
-        leading = max(rankings(scored), key=len)[:CONTENDERS]
-        if len(leading) > 1:
-            tables[()] = table_of(leading, ())
-            pairs[()] = _pairs(tables[()], monitor)
-    risk = RISK / max(sum(any(pair.spreads for pair in found) for found in pairs.values()), 1)
-    return [_effect(keys, tables[keys], found, monitor, risk) for keys, found in pairs.items()]
+    parts = data_sets(scored)
+    found = [(scope, *compared) for scope in _scopes(parts) for compared in _compared(scope.groups)]
+    if len(parts) > 1:
+        within = {FOLD, *(key for _, keys, _, _ in found for key in keys)}
+        tables = _tables([group for group in scored if not _is_drawn(group)])
+        found += [(Scope(scored), keys, table, []) for keys, table in tables.items() if not within.issuperset(keys)]
+    risk = RISK / max(sum(any(pair.spreads for pair in pairs) for *_, pairs in found), 1)
+    return [_effect(scope, keys, table, pairs, risk) for scope, keys, table, pairs in found]
 
 
 def table_of(groups: Sequence[Group], keys: Keys) -> Table:
@@ -108,6 +122,38 @@ def table_of(groups: Sequence[Group], keys: Keys) -> Table:
             cells, others = table[value_in(group, keys)], others_in(group, keys)
             cells |= {Cell(others, repeat, trial.validation): trial for repeat, trial in group.validated.items()}
     return table
+
+
+def _scopes(parts: Sequence[Sequence[Group]]) -> list[Scope]:
+    """Named by the data's settings, or else by all that their groups share, or by the numbers in the CSV files."""
+    if len(parts) == 1:
+        return [Scope(parts[0])]
+    shared = [
+        [f"{key}={value}" for key, value in part[0].settings.items() if all(g.settings.get(key) == value for g in part)]
+        for part in parts
+    ]
+    for prefix in ("data=", "data", ""):
+        names = [" ".join(setting for setting in settings if setting.startswith(prefix)) for settings in shared]
+        if all(names) and len(set(names)) == len(names):
+            break
+    else:
+        names = [f"validation set {min(part[0].validation) + 1}" for part in parts]
+    return list(map(Scope, parts, names))
+
+
+def _compared(groups: Sequence[Group]) -> list[tuple[Keys, Table, list[Pair]]]:
+    """Each setting. Where these leave something open, as a search always does, also the leading configs."""
+    monitor, planned = groups[0].monitor, [group for group in groups if not _is_drawn(group)]
+    found = [(keys, table, _pairs(table, monitor)) for keys, table in _tables(planned).items()]
+    if len(planned) < len(groups) or not _all_linked(planned, [keys for keys, _, pairs in found if pairs]):
+        leading = table_of(max(rankings(groups), key=len)[:CONTENDERS], ())
+        if len(leading) > 1:
+            found.append(((), leading, _pairs(leading, monitor)))
+    return found
+
+
+def _tables(groups: Sequence[Group]) -> dict[Keys, Table]:
+    return {keys: table for keys in _settings(groups) if len(table := table_of(groups, keys)) > 1}
 
 
 def _is_drawn(group: Group) -> bool:
@@ -135,7 +181,8 @@ def _all_linked(groups: Sequence[Group], settings: Sequence[Keys]) -> bool:
     return not waiting
 
 
-def _effect(keys: Keys, table: Table, pairs: Sequence[Pair], monitor: Monitor, risk: float) -> Effect:
+def _effect(scope: Scope, keys: Keys, table: Table, pairs: Sequence[Pair], risk: float) -> Effect:
+    monitor = scope.groups[0].monitor
     same_images = len({frozenset(cell.validation for cell in cells) for cells in table.values()}) == 1
     alike = _alike(table)
     scores = {value: [t.record.metrics[monitor.name] for t in cells.values()] for value, cells in alike.items()}
@@ -149,7 +196,7 @@ def _effect(keys: Keys, table: Table, pairs: Sequence[Pair], monitor: Monitor, r
         judge = Judge(_paired(table, pairwise(table), monitor), risk, math.comb(len(table), 2))
     comparisons = [Comparison(pair, judge.difference(pair)) for pair in pairs]
     averaged = len({cell.others for cells in alike.values() for cell in cells}) > 1
-    return Effect(keys, monitor, scores, means, comparisons, same_images, averaged, judge)
+    return Effect(keys, monitor, scores, means, comparisons, same_images, averaged, judge, scope)
 
 
 def _alike(table: Table) -> Table:

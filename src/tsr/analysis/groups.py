@@ -12,10 +12,12 @@ import numpy as np
 from tsr.analysis.intervals import RISK, Estimate, student
 from tsr.analysis.noise import Repeat, Sizes, combined, smallest, spreads
 from tsr.analysis.sampling import Sample, limits
-from tsr.analysis.settings import CHANCE_KEY, differing
+from tsr.analysis.settings import CHANCE_KEY, FOLD, differing
 from tsr.analysis.validation import image_count, validation_sets
 from tsr.monitor import Monitor
 from tsr.tracking.record import FINISHED, RunRecord, Tag, shared_monitor
+
+NO_FOLD, FOLDS = "null", "folds"
 
 Curves = Mapping[str, list[float]]  # the monitor by epoch, for each run's id
 
@@ -50,7 +52,12 @@ class Group:
 
     @cached_property
     def validated(self) -> dict[Repeat, Trial]:
-        return self._scored(self.monitor.name)
+        return {repeat: t for repeat, t in self.repeats.items() if t.record.score(self.monitor.name) is not None}
+
+    @property
+    def counted(self) -> dict[Repeat, Trial]:
+        """The trials behind each of its means: those that have the monitor, if any has."""
+        return self.validated or self.repeats
 
     @cached_property
     def validation(self) -> frozenset[int]:
@@ -109,7 +116,8 @@ class Group:
         return next((epoch for epoch, value in enumerate(self.mean_curve, 1) if value >= goal), None)
 
     def _scored(self, metric: str) -> dict[Repeat, Trial]:
-        return {repeat: trial for repeat, trial in self.repeats.items() if trial.record.score(metric) is not None}
+        """All that count, or none: the mean of a few would pass for the group's."""
+        return self.counted if all(t.record.score(metric) is not None for t in self.counted.values()) else {}
 
 
 def mean_score(trials: Iterable[Trial], metric: str) -> float:
@@ -135,9 +143,12 @@ def group_trials(
     monitor, records = monitor or shared_monitor(trials), usable(trials)
     settings = settings or differing(records).by_run
     members: dict[tuple[tuple[str, str], ...], list[tuple[dict[str, str], Trial]]] = defaultdict(list)
+    folds = {settings[record.id].get(FOLD, NO_FOLD) for record in records}
     for trial in _with_images(records, settings):
         own = dict(settings[trial.record.id])
         chance = {key: own.pop(key) for key in sorted(own) if CHANCE_KEY.fullmatch(key)}
+        if NO_FOLD in folds and len(folds) > 1:  # the usual split is not one more fold: its images may be theirs
+            own[FOLD] = NO_FOLD if chance.get(FOLD, NO_FOLD) == NO_FOLD else FOLDS
         members[tuple(own.items())].append((chance, trial))
     resplit = any(len({trial.validation for _, trial in found}) > 1 for found in members.values())
     groups = [
@@ -157,6 +168,18 @@ def rankings(groups: Sequence[Group]) -> list[list[Group]]:
     ]
 
 
+def data_sets(groups: Sequence[Group]) -> list[list[Group]]:
+    """The groups that shared validation images link, as the folds of one data set do. They keep their order."""
+    linked: dict[int, frozenset[int]] = {}
+    for images in {group.validation for group in groups}:
+        joined = images.union(*(linked.get(number, ()) for number in images))
+        linked |= dict.fromkeys(joined, joined)
+    found = defaultdict(list)
+    for group in groups:
+        found[linked[min(group.validation)]].append(group)
+    return list(found.values())
+
+
 def _rank(group: Group) -> tuple[float, float]:
     """Ties are broken as `ranked` does: by the loss, or in a search with several seeds by the order of the draws."""
     draw = group.trials[0].tags.get(Tag.DRAW) if len(group.repeats) > 1 else None
@@ -171,8 +194,8 @@ def _group(settings: dict[str, str], trials: Sequence[tuple[Repeat, Trial]], cur
     for repeat, trial in sorted(trials, key=lambda t: (t[1].record.score(monitor.name) is None, t[1].record.started)):
         if (first := repeats.setdefault(repeat, trial)) is not trial:
             copies.append((trial.record, first.record))
-    drawn = [curves[trial.record.id] for trial in repeats.values() if curves.get(trial.record.id)]
-    return Group(settings, repeats, drawn, monitor, copies)
+    drawn = [curves.get(t.record.id, []) for t in repeats.values() if t.record.score(monitor.name) is not None]
+    return Group(settings, repeats, drawn if all(drawn) else [], monitor, copies)
 
 
 def _with_images(records: Sequence[RunRecord], settings: Mapping[str, Mapping[str, str]]) -> list[Trial]:

@@ -23,14 +23,15 @@ class Interaction(NamedTuple):
     other: str
     leads: dict[str, float]  # by the other's value, the larger first. Positive where the first value is better
     change: Estimate  # the larger lead less the smaller
+    where: str
 
 
-def interactions(groups: Sequence[Group], found: Sequence[Effect]) -> list[Interaction]:
+def interactions(found: Sequence[Effect]) -> list[Interaction]:
     """For each two settings their largest, if it is clear. If there is none, one is named at a risk of `RISK`."""
     few = [effect for effect in found if effect.keys and effect.comparisons and len(effect.scores) <= MOST_ALL_PAIRS]
-    couples = list(combinations(sorted(few, key=lambda effect: len(effect.scores)), 2))
+    couples = [(a, b) for a, b in combinations(sorted(few, key=lambda e: len(e.scores)), 2) if a.scope is b.scope]
     judged = (
-        _largest(first, second, _grid(groups, first.keys, second.keys), RISK / len(couples))
+        _largest(first, second, _grid(first.scope.groups, first.keys, second.keys), RISK / len(couples))
         for first, second in couples
     )
     return [interaction for interaction in judged if interaction]
@@ -75,4 +76,4 @@ def _largest(first: Effect, second: Effect, grid: Grid, risk: float) -> Interact
     if not Comparison(pair, half).clear or pair.better != "along":
         return None
     leads = {value: lead([trials[cell] for cell in shared]) for value, trials in under.items()}
-    return Interaction(first.setting, values, second.setting, leads, half.times(monitor.merit(2)))
+    return Interaction(first.setting, values, second.setting, leads, half.times(monitor.merit(2)), first.where)

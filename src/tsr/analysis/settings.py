@@ -17,11 +17,12 @@ IDLE_KEY = re.compile(
     r"|.*\._recursive_"
 )
 PLAIN_KEYS = ("seed", "scaling", "init_from")  # every other key without a dot names an option of a group
-SET_BY = {"data.seen_by": "init_from", "trainer.extended_after": "trainer.max_epochs"}
+FOLD, EXTENDED_AFTER, EXTENSION = "data.fold", "trainer.extended_after", "extension"
+SET_BY = {"data.seen_by": "init_from", EXTENDED_AFTER: "trainer.max_epochs"}
 TYPED_KEY = re.compile(r"\s'?[+~]*([\w./]+)=")
 FLOAT = re.compile(r"-?\d+(\.\d+(e[-+]\d+)?|e-\d\d?)")
 DATA_VERSION, START_VERSION = "data version", "init_from version"
-ABSENT, DEFAULT = "–", "default"
+ABSENT, DEFAULT, NOT_EXTENDED = "–", "default", "not extended"
 
 Column = list[str]  # a key's value in each run
 
@@ -41,7 +42,10 @@ def differing(records: Sequence[RunRecord], defaults: Mapping[str, str] | None =
     keys = [*swept_keys, *(key for key in stored if not (key in swept_keys or _is_ignored(key)))]
     columns = {key: _column(key, swept, params) for key in keys}
     _unite_paths(records, columns)
+    if EXTENDED_AFTER in columns:
+        columns[EXTENDED_AFTER] = _extensions(records, columns)
     shown, hidden = (columns, {}) if one_sweep else _explain(records, columns, swept_keys)
+    shown, hidden = ({EXTENSION if k == EXTENDED_AFTER else k: c for k, c in part.items()} for part in (shown, hidden))
     return Settings(_by_run(records, shown), _by_run(records, hidden))
 
 
@@ -97,6 +101,21 @@ def _unite_paths(records: Sequence[RunRecord], columns: dict[str, Column]) -> No
         if _follows(roots, shapes):
             roots = _first_names(roots, [mark if all(mark) else None for mark in marks])
         columns["data.root"] = roots
+
+
+def _extensions(records: Sequence[RunRecord], columns: Mapping[str, Column]) -> Column:
+    """In words. A config counts as not extended if one of its runs has the very weights of a run that was not."""
+    epochs = [re.findall(r"\d+", text) for text in columns[EXTENDED_AFTER]]
+    if not any(epochs):
+        return [NOT_EXTENDED] * len(records)
+    weights = [record.tags.get(Tag.WEIGHTS, record.id) for record in records]
+    configs = _rows([column for key, column in columns.items() if not CHANCE_KEY.fullmatch(key)], len(records))
+    direct = {mark for mark, after in zip(weights, epochs, strict=True) if not after}
+    unchanged = {config for config, mark in zip(configs, weights, strict=True) if mark in direct}
+    return [
+        NOT_EXTENDED if config in unchanged else f"extended after epoch{'s' * (len(after) > 1)} {' and '.join(after)}"
+        for config, after in zip(configs, epochs, strict=True)
+    ]
 
 
 def _first_names(names: Column, contents: Sequence[Hashable]) -> Column:

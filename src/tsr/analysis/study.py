@@ -65,7 +65,7 @@ class Study:
 
     @cached_property
     def interactions(self) -> list[Interaction]:
-        return interactions(self.groups, self.effects)
+        return interactions(self.effects)
 
     @cached_property
     def outlooks(self) -> list[tuple[Effect, list[Outlook]]]:

@@ -10,6 +10,7 @@ from tsr.analysis.effects import Effect
 from tsr.analysis.intervals import Estimate
 from tsr.analysis.search import ENOUGH_CONFIGS, Search
 from tsr.analysis.seeds import FEWEST, MOST_MORE, Outlook, seed_of, seeds_to_add
+from tsr.analysis.settings import FOLD
 from tsr.analysis.study import Study
 from tsr.errors import listed
 from tsr.figures.remarks import counted
@@ -18,6 +19,7 @@ from tsr.tracking.record import FINISHED, RunRecord, Tag, ranked
 from tsr.trust import ALWAYS, within
 
 MOST_NAMED = 3
+SPLIT_KEYS = {"data.val_share": "null", FOLD: "null", "data.folds": "5"}  # with their defaults
 TYPED_TARGETS = re.compile(r"""_target_\s*[=:]\s*['"]?([\w.,]+)""")
 
 
@@ -27,7 +29,7 @@ class Advice(NamedTuple):
 
 
 def advice(study: Study) -> list[Advice]:
-    found = [_on_seeds(study), *map(_on_search, study.searches)]
+    found = [_on_seeds(study), _beyond_seeds(study), *map(_on_search, study.searches)]
     return [each for each in found if each.sentences]
 
 
@@ -70,8 +72,6 @@ def _on_seeds(study: Study) -> Advice:
             sentences[-1] += f" Seeds may also settle {counted(len(rest), 'more comparison')}."
         if hopeless := [outlook for outlook in repeated if outlook.out_of_reach]:
             sentences.append(_out_of_reach(effect, hopeless))
-    if beyond := [o for _, outlooks in study.outlooks for o in outlooks if o.have > 1 and o.out_of_reach]:
-        sentences.append(_beyond_seeds(study, beyond))
     wanted = [(effect, outlook) for effect, outlooks in study.outlooks for outlook in outlooks if outlook.more]
     commands, trials = _seed_commands(study, wanted)
     if commands:
@@ -92,8 +92,8 @@ def _outlook(effect: Effect, outlook: Outlook) -> str:
     if outlook.may_reach is None:
         return f"{lead}: about {seeds} would settle it, if the difference stays at {size}."
     return (
-        f"{lead}: a difference of {size} is too small to settle, but with so few seeds it may well be "
-        f"{_amount(effect, outlook.may_reach)}. About {seeds} would show if it is worth going on."
+        f"{lead}: the difference of {size} is too small to settle. But the {outlook.have} seeds vary so much that the "
+        f"true one may be {_amount(effect, outlook.may_reach)}. About {seeds} would show if it is worth going on."
     )
 
 
@@ -111,31 +111,55 @@ def _about(effect: Effect, outlooks: Sequence[Outlook]) -> str:
     """Which comparisons they are for."""
     pairs = [(outlook.comparison.better, outlook.comparison.worse) for outlook in outlooks]
     if effect.best is None:
-        return f"{effect.setting}, {listed([' against '.join(pair) for pair in pairs], MOST_NAMED)}"
+        return f"{effect.title}, {listed([' against '.join(pair) for pair in pairs], MOST_NAMED)}"
     rivals = [worse if better == effect.best else better for better, worse in pairs]
     if effect.keys:
-        return f"{effect.setting}, {effect.best} against {listed(rivals)}"
+        return f"{effect.title}, {effect.best} against {listed(rivals)}"
     places = [f"number {list(effect.scores).index(rival) + 1}" for rival in rivals]
-    return f"The best config against {listed(places)} of the ranking"
+    return f"The best config against {listed(places)} of the ranking{effect.where}"
 
 
 def _amount(effect: Effect, difference: float) -> str:
     return Scale(effect.monitor.name).amount(Estimate(abs(difference)))
 
 
-def _beyond_seeds(study: Study, outlooks: Sequence[Outlook]) -> str:
-    rest = "Or take them as equally good, and choose by cost."
+def _beyond_seeds(study: Study) -> Advice:
+    if not (outlooks := [o for _, found in study.outlooks for o in found if o.have > 1 and o.out_of_reach]):
+        return Advice([], [])
+    rest = "Until then either may be better. Choose by cost only if no difference within the interval would matter."
     if all(outlook.by_splits for outlook in outlooks):
-        return f"What would help is more data, or more splits of it. {rest}"
+        return Advice([f"Where seeds cannot help, more data would, or more splits of it. {rest}"], [])
     needs = [(need, o) for o in outlooks if not o.by_splits and (need := o.images_needed)]
     amount = ""
     if needs:
         need, outlook = min(needs, key=lambda found: found[0])
         have = outlook.comparison.pair.samples[0].distinct
         amount = f": about {float(f'{need:.2g}'):,.0f} in place of {have:,.0f}" + ", or more" * (len(outlooks) > 1)
-    folds = not any(len(group.validation) > 1 for group in study.groups)
-    how = " A sweep over data.fold=0,1,2,3,4 validates on all the training images." * folds
-    return f"What would help is more validation images{amount}.{how} {rest}"
+    compared = [record for o in outlooks for sample in o.comparison.pair.samples for record in sample.records]
+    sentences, commands = _on_folds(study, compared)
+    return Advice([f"Where seeds cannot help, more validation images would{amount}. {rest}", *sentences], commands)
+
+
+def _on_folds(study: Study, compared: Sequence[RunRecord]) -> Advice:
+    if any(len(group.validation) > 1 for group in study.groups):
+        return Advice([], [])
+    lead, homes = "Folds validate on all the training images.", {record.tags.get(Tag.PARENT) for record in compared}
+    sweeps = [sweep for sweep in study.sweeps if sweep.id in homes]
+    members = [*compared, *(trial for trial in study.trials if trial.tags.get(Tag.PARENT, "") in homes)]
+    shares, folds, counts = ({t.params.get(key, unset) for t in members} for key, unset in SPLIT_KEYS.items())
+    count = min(map(int, counts))
+    every = f"{FOLD}={','.join(map(str, range(count)))}"
+    typed = every + " data.val_share=null" * (shares != {"null"})
+    if any(search.sweep.id in homes for search in study.searches):
+        return Advice(
+            [f"{lead} A search cannot take them on, so sweep its leading configs as a grid, with {typed}."], []
+        )
+    if len(sweeps) < len(homes) or shares | folds != {"null"} or len(counts) > 1:
+        return Advice([f"{lead} For that, train these configs in a new sweep, with {typed}."], [])
+    return Advice(
+        [f"{lead} This adds {count} trials for each that there is, and the report judges them apart from those:"],
+        [_command("extend", sweep, sweep.reference, every) for sweep in sweeps],
+    )
 
 
 def _on_single_seed(study: Study, outlooks: Sequence[Outlook]) -> str:

@@ -21,9 +21,7 @@ NEAR_BOUND = 0.05  # of a searched range
 
 
 def findings(study: Study) -> list[str]:
-    if not study.validated:
-        return []
-    found = [_best(study)]
+    found = [_best(study)] if study.validated else []
     for effect in study.effects:
         scope = "" if effect.keys or study.best else f"{effect.best} is the best config on its validation images."
         found.append(" ".join(filter(None, [scope, finding(effect), _reconciled(study, effect)])))
@@ -36,12 +34,12 @@ def findings(study: Study) -> list[str]:
 
 def finding(effect: Effect) -> str:
     if not effect.same_images:
-        return f"{effect.setting}: {_across_images(effect)}"
+        return f"{effect.title}: {_across_images(effect)}"
     if (best := effect.best) is None:
-        return f"{effect.setting}: no verdict, since no two runs differ in this alone."
+        return f"{effect.title}: no verdict, since no two runs differ in this alone."
     if not effect.keys:
         return _among_leaders(effect)
-    lead = f"{effect.setting}: {best} scored {'highest' if effect.monitor.higher_is_better else 'lowest'}"
+    lead = f"{effect.title}: {best} scored {'highest' if effect.monitor.higher_is_better else 'lowest'}"
     if effect.monitor != Monitor():
         lead += f" in {Scale(effect.monitor.name).words}"
     lead += " on average over the other settings" * effect.averaged
@@ -49,18 +47,22 @@ def finding(effect: Effect) -> str:
         value for value, mean in effect.means.items() if value != best and math.isclose(mean, effect.means[best])
     ]:
         lead += f", level with {listed(tied, MOST_LISTED)}"
-    own = effect.deciding
+    unjudged = [c for c in effect.deciding if c.clear is None]
+    level = {best, *tied}
+    own = [c for c in effect.deciding if not (c.clear is None and _is_level(c) and {c.better, c.worse} <= level)]
     parts = {
         "clearly better than": [c for c in own if c.clear and c.better == best],
         "clearly worse, in the trials that pair up, than": [c for c in own if c.clear and c.worse == best],
         "within noise of": [c for c in own if c.clear is False],
-        "ahead of": [c for c in own if c.clear is None and c.better == best and c.pair.size],
-        "level, in the trials that pair up, with": [c for c in own if c.clear is None and not c.pair.size],
-        "behind, in the trials that pair up,": [c for c in own if c.clear is None and c.worse == best and c.pair.size],
+        "ahead of": [c for c in own if c.clear is None and c.better == best and not _is_level(c)],
+        "level, in the trials that pair up, with": [c for c in own if c.clear is None and _is_level(c)],
+        "behind, in the trials that pair up,": [
+            c for c in own if c.clear is None and c.worse == best and not _is_level(c)
+        ],
     }
-    verdicts = [f"{words} {_sized(effect, found)}" for words, found in parts.items() if found]
-    sentences = [f"{lead}. It is {'. It is '.join(verdicts)}."]
-    if unjudged := [c for c in own if c.clear is None]:
+    sentences = [f"{lead}.", *(f"It is {words} {_sized(effect, found)}." for words, found in parts.items() if found)]
+    sentences += _on_unpaired(effect, [c for found in parts.values() for c in found[:MOST_SIZED]])
+    if unjudged:
         sentences.append(_why_no_verdict(unjudged))
     if len(effect.keys) > 1:
         sentences.append("These settings changed together, so the runs cannot tell which of them made the difference.")
@@ -71,7 +73,8 @@ def progress(search: Search) -> str:
     counts = {status: len(search.having(status)) for status in (FINISHED, PRUNED, UNFINISHED)}
     fates = f"{counts[FINISHED]:,} finished and {counts[PRUNED]:,} {'was' if counts[PRUNED] == 1 else 'were'} pruned"
     if lacking := counts[UNFINISHED]:
-        fates += f". {lacking:,} {'lacks' if lacking == 1 else 'lack'} a finished trial"
+        rest = "The other one has" if lacking == 1 else f"The other {lacking:,} have"
+        fates += f". {rest} no score, since a trial failed, was deleted or has yet to finish"
     drawn = f"Of {counted(len(search.draws), 'config')}, {fates}."
     if not search.records:
         return drawn
@@ -119,15 +122,20 @@ def _among_leaders(effect: Effect) -> str:
     amount = Scale(effect.monitor.name).amount(nearest.difference.times(effect.monitor.merit(1)))
     rival = nearest.worse if nearest.better == effect.best else nearest.better
     words = {True: "clearly better than", False: "within noise of", None: "ahead of"}[nearest.clear]
-    if not nearest.pair.size and nearest.clear is None:
+    if _is_level(nearest) and nearest.clear is None:
         sentences = [f"The best config is level with the runner-up, {rival}."]
     elif nearest.better == effect.best:
         sentences = [f"The best config is {words} the runner-up, {rival}, with a lead of {amount}."]
     else:
         sentences = [f"In the trials that pair up, the runner-up, {rival}, is {words} the best config, by {amount}."]
+    sentences += _on_unpaired(effect, [nearest])
     if judged := [c for c in others if c.clear is not None]:
         beaten = sum(bool(c.clear) and c.better == effect.best for c in judged)
-        sentences.append(f"It is clearly better than {beaten or 'none'} of the next {len(judged)}.")
+        if len(judged) == 1:
+            sentences.append(f"It is {'not ' * (not beaten)}clearly better than the config after the runner-up.")
+        else:
+            verdict = f"clearly better than {beaten}" if beaten else "not clearly better than any"
+            sentences.append(f"It is {verdict} of the {len(judged)} configs after the runner-up.")
     return " ".join(sentences + [_why_no_verdict([nearest])] * (nearest.clear is None))
 
 
@@ -139,9 +147,23 @@ def _sized(effect: Effect, comparisons: Sequence[Comparison]) -> str:
         if c.clear is False:
             named.append(f"{rival}, {'ahead' if c.better == effect.best else 'behind'} by {scale.amount(amount)}")
         else:
-            named.append(f"{rival}, by {scale.amount(amount)}" if c.pair.size else rival)
+            named.append(rival if _is_level(c) else f"{rival}, by {scale.amount(amount)}")
     more = len(comparisons) - len(named)
     return "; ".join(named) + f"; and {more:,} more" * bool(more)
+
+
+def _is_level(comparison: Comparison) -> bool:
+    return math.isclose(*(sample.mean for sample in comparison.pair.samples))
+
+
+def _on_unpaired(effect: Effect, comparisons: Sequence[Comparison]) -> list[str]:
+    """Where a difference rests on fewer trials than the means do."""
+    fewer = [
+        f"{c.better} against {c.worse} rests on {counted(pairs, 'pair')} of trials"
+        for c in comparisons
+        if (pairs := len(c.pair.samples[0].records)) < max(len(effect.scores.get(v, ())) for v in (c.better, c.worse))
+    ]
+    return [f"The means also cover trials that do not pair up: {'; '.join(fewer)}."] * bool(fewer)
 
 
 def _why_no_verdict(comparisons: Sequence[Comparison]) -> str:
@@ -179,8 +201,8 @@ def _interaction(found: Interaction, scale: Scale) -> str:
         for value, lead in found.leads.items()
     )
     return (
-        f"{found.setting} and {found.other} interact: against {second}, {first} is {larger} with {found.other}={high}, "
-        f"and {smaller} with {low}. That is a clear change, of {scale.amount(found.change)}."
+        f"{found.setting} and {found.other} interact{found.where}: against {second}, {first} is {larger} with "
+        f"{found.other}={high}, and {smaller} with {low}. That is a clear change, of {scale.amount(found.change)}."
     )
 
 

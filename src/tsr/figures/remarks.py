@@ -3,11 +3,13 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from tsr.analysis.settings import DATA_VERSION, DEFAULT, circumstances
+from tsr.analysis.groups import FOLDS
+from tsr.analysis.settings import DATA_VERSION, DEFAULT, FOLD, circumstances
 from tsr.analysis.study import Study
 from tsr.errors import listed
+from tsr.figures.scales import Scale
 from tsr.tracking.description import notes_of
-from tsr.tracking.record import RunRecord, Tag, ranking_note, shared_monitor
+from tsr.tracking.record import F1_SCORES, SCORES, RunRecord, Tag, held_out_scores, shared_monitor
 
 MOST_LISTED = 8
 
@@ -22,7 +24,7 @@ def tally(trials: Sequence[RunRecord], deleted: int = 0) -> str:
 
 
 def remarks(study: Study) -> list[str]:
-    return [*_on_ranking(study), *_on_deleted(study), *_on_runs(study), *_on_settings(study)]
+    return [*_on_ranking(study), *_on_deleted(study), *_on_runs(study), *_on_gaps(study), *_on_settings(study)]
 
 
 def users_notes(study: Study) -> list[tuple[str, str]]:
@@ -38,11 +40,15 @@ def _on_ranking(study: Study) -> list[str]:
     monitor = study.monitor
     if not study.validated:
         return []
+    order = f"where {'higher' if monitor.higher_is_better else 'lower'} is better"
+    lead = f"This report ranks by {Scale(monitor.name).words} ({monitor.name}), {order}."
     if monitor == shared_monitor(study.trials):
-        return [ranking_note(list(study.trials))]
+        if all(trial.monitor == monitor for trial in study.counted):
+            return [lead]
+        return [f"{lead} That is the default, since the runs do not all have the same trainer.monitor."]
     own = sorted({t.monitor.name for t in study.counted if t.params.get("trainer.keep") != "last"} - {monitor.name})
     kept = f" The runs kept the weights of their best {' or '.join(own)}, and those were scored." * bool(own)
-    return [f"Ranked by {monitor.name}{', the lowest first' * (not monitor.higher_is_better)}.{kept}"]
+    return [lead + kept]
 
 
 def _on_deleted(study: Study) -> list[str]:
@@ -76,6 +82,16 @@ def _on_runs(study: Study) -> list[str]:
     return [f"{case}: {listed(list(map(_label, runs)), MOST_LISTED)}." for case, runs in cases.items() if runs]
 
 
+def _on_gaps(study: Study) -> list[str]:
+    partial = [
+        name
+        for name in dict.fromkeys([*SCORES, *F1_SCORES[1:], *held_out_scores(study.monitor)])
+        if any(len({t.record.score(name) is None for t in group.counted.values()}) > 1 for group in study.groups)
+    ]
+    remark = f"A group has no mean of {' or '.join(partial)} where only some of its trials have one. See trials.csv."
+    return [remark] if partial else []
+
+
 def _on_settings(study: Study) -> list[str]:
     found = []
     settings = {item for group in study.groups for item in group.settings.items()}
@@ -85,6 +101,8 @@ def _on_settings(study: Study) -> list[str]:
         found.append(
             f"The runs also differ in {named}. That can move a score as another seed does, and is no setting here."
         )
+    if (FOLD, FOLDS) in settings:
+        found.append(f"Trials with {FOLD}=null are judged apart from the folds, since their split is not one of them.")
     if DATA_VERSION in keys:
         found.append(f"Runs with the same data settings had different images. '{DATA_VERSION}' tells them apart.")
     if len(study.named) > 1 and (marked := sorted(key for key, value in settings if value == DEFAULT and "." in key)):

@@ -1,9 +1,10 @@
 """The page of `tsr report`."""
 
 from tsr.analysis.study import Study
+from tsr.analysis.tables import Rows
 from tsr.errors import listed
 from tsr.figures.advice import advice, training_again
-from tsr.figures.findings import finding, findings
+from tsr.figures.findings import findings
 from tsr.figures.page import Page
 from tsr.figures.remarks import remarks, tally, users_notes
 from tsr.figures.report_tables import (
@@ -93,18 +94,24 @@ def _add_rankings(page: Page, study: Study) -> None:
     for number, (title, members) in enumerate(titled_rankings(study.groups), 1):
         if title:
             page.text(title)
-        page.table(group_table(members))
+        page.table(_unbroken(group_table(members)))
         if counts := sorted({count for group in members for count in group.values("val_images")}):
             span = f"{counts[0]:,.0f}" + f" to {counts[-1]:,.0f}" * (len(counts) > 1)
             page.text(f"Validation images for each trial: {span}.")
         drawn = [group for group in members if group.validation]
-        if drawn and number <= MOST_DRAWN and (len(drawn) > 1 or len(drawn[0].repeats) > 1):
+        if drawn and number <= MOST_DRAWN and (len(drawn) > 1 or len(drawn[0].counted) > 1):
             page.picture("ranking" + f"_{number}" * (number > 1), f"{scale.title} of each group", ranking(drawn))
     if validated:
         page.picture("curves", f"Learning curves, and {scale.words} against time", curves_and_time(validated))
     if followers := follower_table(study):
         page.text("These keys differ too, as the settings above bring them along:")
         page.table(followers)
+
+
+def _unbroken(rows: Rows) -> Rows:
+    """A heading like "val F1 %" stays on one line. The Markdown gets plain spaces back."""
+    names = {key: key.replace(" ", "\N{NO-BREAK SPACE}") if key.endswith(" %") else key for key in rows[0]}
+    return [{names[key]: cell for key, cell in row.items()} for row in rows]
 
 
 def _add_effects(page: Page, study: Study) -> None:
@@ -120,9 +127,9 @@ def _add_effects(page: Page, study: Study) -> None:
         "intervals, down to what the number of images allows."
     )
     for number, effect in enumerate(compared, 1):
-        page.text(finding(effect))
+        page.subheading(effect.title if effect.keys else f"The leading configs{effect.where}")
         if effect.same_images and effect.averaged:  # or it would repeat the ranking's
-            description = f"{Scale(effect.monitor.name).title} by {effect.setting}"
+            description = f"{Scale(effect.monitor.name).title} by {effect.title}"
             page.picture(f"effect_{number}", description, effect_plot(effect))
         page.table(comparison_table(effect))
 

@@ -67,7 +67,7 @@ def group_numbers(groups: Sequence[Group]) -> Rows:
     for group in groups:
         sets = " ".join(str(number + 1) for number in sorted(group.validation))
         rows.append(
-            {**group.settings, "trials": len(group.repeats)}
+            {**group.settings, "trials": len(group.counted)}
             | _estimates(group, (*SCORES, "seconds"))
             | {"gap": group.gap, "peak_epoch": group.peak_epoch, "validation_sets": sets}
             | _estimates(group, (*F1_SCORES, *held_out_scores(group.monitor)))
@@ -104,7 +104,7 @@ def latex_tables(study: Study) -> str:
         caption = {
             f"{title.removesuffix(':')}.": title,
             f"Ranked by {Scale(study.monitor.name).words}.": is_ranked,
-            "Means over the trials, with 95% intervals in brackets.": any(len(g.repeats) > 1 for g in shown),
+            "Means over the trials, with 95% intervals in brackets.": any(len(g.counted) > 1 for g in shown),
             f"The first {len(shown)} of {len(groups):,}.": len(groups) > len(shown),
             "The signs are synthetic.": any(Tag.SYNTHETIC in t.tags for group in shown for t in group.trials),
         }
@@ -145,7 +145,7 @@ def run_row(record: RunRecord, scale: Scale) -> dict[str, object]:
 
 def _heads(groups: Sequence[Group]) -> list[dict[str, object]]:
     keys = dict.fromkeys(key for group in groups for key in group.settings)
-    return [{key: group.settings.get(key, ABSENT) for key in keys} | {"trials": len(group.repeats)} for group in groups]
+    return [{key: group.settings.get(key, ABSENT) for key in keys} | {"trials": len(group.counted)} for group in groups]
 
 
 def _judged(group: Group) -> dict[str, object]:

@@ -8,7 +8,6 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from tsr.analysis.search import Dimension, Draw, Search
-from tsr.figures.findings import importance, progress
 from tsr.figures.page import Page
 from tsr.figures.scales import Scale
 from tsr.figures.style import BLUE, GRAY, RED, canvas, shorten
@@ -24,18 +23,19 @@ MARKS: dict[str, dict[str, Any]] = {
 
 def add_search(page: Page, search: Search, suffix: str = "") -> None:
     """`suffix` tells the pictures of several searches apart."""
-    scale = Scale(search.monitor.name)
-    page.heading(f"Search {search.sweep.reference}" if suffix else "Search")
-    page.text(progress(search) + f" A config's score is the mean of its {search.seeds} seeds." * (search.seeds > 1))
     if not search.records:
         return
+    scale = Scale(search.monitor.name)
+    page.heading(f"Search {search.sweep.reference}" if suffix else "Search")
+    if search.seeds > 1:
+        page.text(f"A config's score is the mean of its {search.seeds} seeds.")
     page.picture(f"search_progress{suffix}", "Each config's score, and the best so far", progress_plot(search))
-    page.text(importance(search))
     if len(search.space) > 1 and (found := search.importances):
         page.text(
-            "These are Optuna's importances by mean decrease in impurity: each setting's share in what a random forest "
-            "makes of the scores, the pruned ones included. They add up to 100%, and hold for these ranges only. For "
-            f"configs that it has not seen, the forest predicts {max(found.explained, 0):.0%} of the scores' variance."
+            "The importances are Optuna's, by mean decrease in impurity: each setting's share in what a random "
+            "forest makes of the scores, the pruned ones included. They add up to 100%, and hold for these ranges "
+            f"only. For configs that it has not seen, the forest predicts {max(found.explained, 0):.0%} of the "
+            "scores' variance."
         )
         page.picture(f"search_importances{suffix}", "The importance of each setting", importance_plot(found.shares))
     if search.space:

@@ -10,7 +10,7 @@ from tsr.analysis.sampling import EFFECTIVE_IMAGES, effective_images
 from tsr.analysis.search import Dimension, Search, draws_of
 from tsr.analysis.study import Study
 from tsr.monitor import Monitor
-from tsr.reports.metric import chosen_monitor, with_errors
+from tsr.reports.metric import chosen_monitor, with_errors, with_f1
 from tsr.tracking.artifacts import CLASS_COUNTS, PLAN
 from tsr.tracking.curves import curves
 from tsr.tracking.record import FINISHED, RunRecord, Tag, setting_text, shared_monitor
@@ -30,7 +30,9 @@ def collect(store: Store, asked: Sequence[RunRecord], metric: str | None = None)
     ids = [record.id for record in asked]
     twice = {record.id: record for record in asked if ids.count(record.id) > 1 or record.id not in named}
     members = {id: store.trials(record) if record.is_sweep else [record] for id, record in named.items()}
-    trials = [trial for found in members.values() for trial in found]
+    trials = with_f1(store, [trial for found in members.values() for trial in found], metric)
+    by_id = {trial.id: trial for trial in trials}
+    members = {id: [by_id[trial.id] for trial in found] for id, found in members.items()}
     monitor = chosen_monitor(store, trials, metric) if metric is not None else shared_monitor(trials)
     deleted = {id: numbers for id, sweep in sweeps.items() if (numbers := store.deleted_trials(sweep, members[id]))}
     searched = [id for id in sweeps if any(Tag.DRAWN in trial.tags for trial in members[id])]

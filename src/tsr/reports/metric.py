@@ -1,9 +1,11 @@
 """A metric that a report is asked to rank by, in place of the runs' monitor: its name, direction and noise."""
 
+import csv
 import math
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from statistics import fmean
 
 from tsr.analysis.jackknife import standard_error
 from tsr.analysis.scores import macro_f1
@@ -12,7 +14,7 @@ from tsr.errors import InputError, TsrError, suggest
 from tsr.inference.predictions import Predictions
 from tsr.monitor import Monitor
 from tsr.tracking.artifacts import CONFIG
-from tsr.tracking.record import RunRecord
+from tsr.tracking.record import FINISHED, RunRecord
 from tsr.tracking.run import Run
 from tsr.tracking.store import Store
 
@@ -38,6 +40,16 @@ def chosen_monitor(store: Store, trials: Sequence[RunRecord], wanted: str) -> Mo
     return monitor
 
 
+def with_f1(store: Store, trials: Sequence[RunRecord], wanted: str | None) -> list[RunRecord]:
+    """Runs of 0.1.0 logged no macro-F1. It takes two files of each, so it is read only to rank or to fill a gap."""
+    lacking = [t for t in trials if t.status == FINISHED and not t.metrics.keys() & {"val_f1", "test_f1"}]
+    asked = (wanted or "").partition(":")[0] in ("f1", "val_f1")
+    if not asked and len(lacking) == sum(trial.status == FINISHED for trial in trials):
+        return list(trials)
+    found = {trial.id: _saved_f1(Run(store.client, trial)) for trial in lacking}
+    return [replace(t, metrics=t.metrics | found[t.id]) if t.id in found else t for t in trials]
+
+
 def with_errors(store: Store, study: Study) -> Study:
     """A run logs the standard error of its own monitor. That of another metric comes from its predictions."""
     name, errors = study.monitor.name, {}
@@ -53,6 +65,17 @@ def with_errors(store: Store, study: Study) -> Study:
             errors[run.id] = {f"{name}_se": _standard_error(run, name.removeprefix("val_"))}
     trials = [replace(trial, metrics=trial.metrics | errors.get(trial.id, {})) for trial in study.trials]
     return replace(study, trials=trials) if errors else study
+
+
+def _saved_f1(run: Run) -> dict[str, float]:
+    """A class has an empty cell if it neither occurs nor was predicted, and macro-F1 leaves it out too."""
+    found = {}
+    for split in ("val", "test"):
+        if f"{split}_acc" in run.record.metrics:
+            with suppress(InputError):  # the file is gone
+                rows = csv.DictReader(run.read(f"{split}/per_class.csv").decode().splitlines(True))
+                found[f"{split}_f1"] = fmean(float(row["f1"]) for row in rows if row["f1"])
+    return found
 
 
 def _standard_error(run: Run, name: str) -> float:
