@@ -9,6 +9,7 @@ from samples import picture, save, write_class_folders
 from tsr.data import images, sources
 from tsr.data.readers import decoding
 from tsr.errors import InputError
+from tsr.output import write_page
 
 NAMES = ("2", "10", "Straße, eng", "Ёлка", "止まれ")
 CLEAN = 'file,label\na.png,Stop\nb.png,"Straße, eng"\nc.png,Stop\n'
@@ -34,6 +35,27 @@ def test_class_folders_decide_and_stray_files_are_ignored(tmp_path, form):
     assert splits.val is splits.test is None
     (tmp_path / "labels.csv").write_text("file,label\n0-0.png,other")
     assert sources.folder(place, str(tmp_path / "labels.csv")).train.class_names == ("other",)
+
+
+@pytest.mark.parametrize("out", [".", "2", "eval", "new/eval"])
+def test_what_tsr_wrote_among_the_data_is_no_part_of_it(tmp_path, out):
+    root = write_class_folders(tmp_path / "signs", NAMES, 2)
+    before = sources.folder(root).fingerprint
+    write_page(root / out, "index.html", {"index.html": "", "chart.png": (root / "2/0-0.png").read_bytes()})
+    shutil.make_archive(tmp_path / "signs", "zip", root)
+    for splits in map(sources.folder, (root, tmp_path / "signs.zip")):
+        assert splits.fingerprint == before and not splits.reading.lost_classes
+    save(picture(9), root / out / "mine.png")
+    assert len(sources.folder(root).train) == 10 + (out != ".")
+
+
+def test_a_page_removes_only_the_unchanged_files_of_the_one_it_replaces(tmp_path):
+    write_page(tmp_path, "report.html", {"report.html": "", "curves.png": "a"})
+    write_page(tmp_path, "index.html", {"index.html": "", "stale.png": "a", "edited.png": "a"})
+    for name in ("edited.png", "mine.png"):
+        (tmp_path / name).write_text("b")
+    write_page(tmp_path, "index.html", {"index.html": ""})
+    assert {path.stem for path in tmp_path.glob("*.png")} == {"curves", "edited", "mine"}
 
 
 def test_split_folders_share_their_class_ids(tmp_path):

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from tsr.cli.arguments import Parser
 from tsr.config.compose import Composer
-from tsr.files import write_files
+from tsr.output import write_page
 
 
 def run(arguments: list[str]) -> int:
@@ -20,6 +20,6 @@ def run(arguments: list[str]) -> int:
     composer.config(options.overrides)  # a mistake should not wait for the imports
     from tsr.reports.explore import explore_files
 
-    write_files(options.out, explore_files(composer, options.overrides))
+    write_page(options.out, "index.html", explore_files(composer, options.overrides))
     print((options.out / "index.html").resolve())
     return 0

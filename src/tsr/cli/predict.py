@@ -13,7 +13,7 @@ from tsr.cli.arguments import Parser
 from tsr.cli.models import add_model_options, chosen_model
 from tsr.cli.tables import format_table
 from tsr.errors import InputError
-from tsr.files import write_file
+from tsr.output import write_output
 
 if TYPE_CHECKING:
     from tsr.data.photos import Photo
@@ -77,4 +77,4 @@ def _picture(path: Path, file: str, photo: "Photo", recognition: "Recognition") 
     from tsr.figures.style import shorten, to_png
 
     title = shorten(Path(file).name.encode(errors="replace").decode(), 80)
-    write_file(path, to_png(panels([Panel(title, photo, recognition)])))
+    write_output(path, to_png(panels([Panel(title, photo, recognition)])))

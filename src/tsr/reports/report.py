@@ -12,7 +12,7 @@ from typing import NamedTuple
 from tsr.analysis.study import Study
 from tsr.analysis.tables import to_csv
 from tsr.errors import InputError, TsrError, one_line
-from tsr.files import write_files
+from tsr.output import write_page
 from tsr.reports.collect import collect
 from tsr.tracking.client import DeniedError, store_call
 from tsr.tracking.record import shared_monitor
@@ -38,7 +38,7 @@ def write_report(store: Store, runs: Sequence[Run], out: Path | None = None, met
     out = out or Path("reports", _folder_name(study) + f"-{study.monitor.name}" * (not own_metric))
     try:
         _remove_pictures(out)
-        write_files(out, files)
+        write_page(out, PAGE, files)
     except TsrError as error:
         raise InputError(f"{error} Name another folder with --out.") from error
     if store.writable and own_metric and len(runs) == len(study.sweeps) == 1:

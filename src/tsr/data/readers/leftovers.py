@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from tsr.data.images import is_image
-from tsr.data.readers.tree import File, Tree
+from tsr.data.readers.tree import File, Tree, with_ancestors
 
 # A folder that holds only these was never meant as a class.
 PAPERWORK = (
@@ -38,5 +38,4 @@ def lost_classes(tree: Tree, class_parents: Iterable[str]) -> list[str]:
 
 
 def _with_ancestors(files: Iterable[File]) -> set[str]:
-    folders = [folder.split("/") for folder in {file.folder for file in files}]
-    return {"/".join(parts[:end]) for parts in folders for end in range(1, len(parts) + 1)}
+    return with_ancestors({file.folder for file in files})

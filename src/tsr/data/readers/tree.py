@@ -4,12 +4,13 @@ import hashlib
 import os
 import unicodedata
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from pathlib import Path
 from typing import IO, NamedTuple
 
 from tsr.errors import InputError, one_line
+from tsr.output import LISTING, read_listing
 
 MAX_FILES, MAX_DEPTH = 2_000_000, 100
 UTF8_FLAG = 0x800
@@ -51,7 +52,7 @@ class Tree(NamedTuple):
     files: list[File]
     folders: list[str]
     broken: list[str]  # links that lead nowhere, or in a circle
-    skipped: list[str]  # hidden files and folders, and IGNORED_FOLDERS
+    skipped: list[str]  # hidden files and folders, IGNORED_FOLDERS, and what tsr wrote
 
     @property
     def state(self) -> str:
@@ -73,13 +74,15 @@ def survey(root: Path) -> Tree:
         tree.files.append(file)
         if len(tree.files) > MAX_FILES:
             raise InputError(f"{root} holds more than {MAX_FILES:,} files. Point 'data.root' at the data alone.")
+    tree = _without_output(tree)
     folders = {*tree.folders, *(file.folder for file in tree.files)} - {""}
     return Tree(root, sorted(tree.files), sorted(folders), sorted(tree.broken), sorted(set(tree.skipped)))
 
 
 def unzipped(archive: File) -> Iterator[File]:
     """The files that unpacking an archive where it lies would give."""
-    return _unpack(archive, Tree(Path(archive.path), [], [], [], []))
+    tree = Tree(Path(archive.path), [], [], [], [])
+    return iter(_without_output(tree._replace(files=list(_unpack(archive, tree)))).files)
 
 
 def has_guessed_name(file: File) -> bool:
@@ -93,6 +96,41 @@ def has_guessed_name(file: File) -> bool:
 def state(files: list[File]) -> str:
     """A hash that changes when any of the files does."""
     return hashlib.sha256(repr([(file.name, file.stamp) for file in files]).encode()).hexdigest()
+
+
+def _without_output(tree: Tree) -> Tree:
+    """Less the files that tsr wrote, and the folders that hold nothing else."""
+    listings = {}
+    for file in tree.files:
+        if file.basename == LISTING:
+            with file.open() as stream:
+                written = read_listing(stream.read()).values()
+            listings[file.folder] = {unicodedata.normalize("NFC", entry.name): entry.size for entry in written}
+    if not listings:
+        return tree
+
+    def is_output(file: File) -> bool:
+        name, sizes = file.name.rpartition("/")[2], listings.get(file.folder, {})
+        return name == LISTING or (name in sizes and sizes[name] == _size(file))
+
+    kept = [file for file in tree.files if not is_output(file)]
+    in_use = with_ancestors({*(file.folder for file in kept), *tree.broken})
+    gone = with_ancestors(listings) - in_use
+    skipped = [file.name for file in tree.files if file.folder not in gone and is_output(file)]
+    skipped += [folder for folder in gone if folder and folder.rpartition("/")[0] not in gone]
+    folders = [folder for folder in tree.folders if folder not in gone]
+    return Tree(tree.root, kept, folders, tree.broken, tree.skipped + skipped)
+
+
+def with_ancestors(folders: Iterable[str]) -> set[str]:
+    paths = [folder.split("/") for folder in folders if folder]
+    return {"/".join(parts[:end]) for parts in paths for end in range(1, len(parts) + 1)}
+
+
+def _size(file: File) -> int:
+    if file.member is None:
+        return file.stamp[0]
+    return _archive(file.path, file.stamp, os.getpid()).getinfo(file.member).file_size
 
 
 def _unpack(archive: File, tree: Tree) -> Iterator[File]:
@@ -133,7 +171,7 @@ def _walk(folder: str, prefix: str, ancestors: tuple[str, ...], tree: Tree) -> I
 
 
 def _ignored(name: str) -> bool:
-    return name.startswith(".") or name in IGNORED_FOLDERS
+    return (name.startswith(".") and name != LISTING) or name in IGNORED_FOLDERS
 
 
 def _stamp(stat: os.stat_result) -> tuple[int, ...]:
