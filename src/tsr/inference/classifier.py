@@ -22,7 +22,7 @@ from tsr.inference.detection import LONGEST
 from tsr.inference.model_file import USUAL_MARGIN, Blueprint, Header, format_for, read_header
 from tsr.inference.predictions import Predictions
 from tsr.models.finder import Finder
-from tsr.models.layers import use_plain_layers
+from tsr.models.layers import plain_layers, use_plain_layers
 from tsr.models.precision import full_precision
 from tsr.models.summary import Layer, summarise
 from tsr.targets import Kind
@@ -37,6 +37,7 @@ DETECTOR = Kind("a detector", ("tsr.models.finder",), Finder)
 CPU_BATCH, GPU_BATCH = 128, 1024
 BATCH_VALUES = 2**27  # in one layer of a model from a file, for a whole batch
 MIN_TEMPERATURE, MAX_TEMPERATURE = 0.001, 1000
+VIEW_FAULT = "view size is not compatible"  # torch's words when `view` meets a tensor with its channels last
 
 
 def scoring_batch(device: str) -> int:
@@ -172,7 +173,19 @@ class Classifier(nn.Module):
         except (safetensors.SafetensorError, AttributeError, LookupError, ValueError, TypeError, RuntimeError) as error:
             raise InputError(f"{what} is damaged, or is not a tsr model ({one_line(error)[:120]}).") from error
         classifier.origin = what
-        return classifier.eval()
+        if not is_builtin(classifier.eval().blueprint.model) and classifier._needs_contiguous():
+            classifier.arrange(torch.contiguous_format)
+        return classifier
+
+    def _needs_contiguous(self) -> bool:
+        """A model file does not say which memory format it was trained in."""
+        height, width, channels = self.shape
+        try:
+            with torch.no_grad(), torch.random.fork_rng([]), plain_layers(self.network):
+                self(torch.zeros(2, channels, height, width))
+        except Exception as error:  # any other fault shows when the model is used
+            return VIEW_FAULT in str(error)
+        return False
 
     @classmethod
     def _described(cls, header: Header, what: str) -> Self:

@@ -42,7 +42,15 @@ def refind_data(configs: Sequence[RunConfig]) -> list[RunConfig]:
 
 
 def with_working_kernels(configs: Sequence[RunConfig]) -> list[RunConfig]:
-    """Try each config. If one needs tsr's kernels, and they cannot be compiled here, all get plain layers."""
+    """Try each config. If one needs tsr's kernels, and they cannot be compiled here, all get plain layers.
+
+    Likewise, if one model works only on contiguous tensors, that is what `auto` means for all.
+    """
+    if any(try_components(config).contiguous for config in configs):
+        configs = [
+            c.changed("trainer", memory_format="contiguous") if c.trainer.memory_format == "auto" else c
+            for c in configs
+        ]
     if not (faults := [fault for config in configs if (fault := try_components(config).kernel_fault)]):
         return list(configs)
     _say_once(logging.WARNING, f"tsr's fast layers cannot be compiled here ({faults[0]}), so trainer.kernels=plain.")

@@ -10,6 +10,7 @@ from torch.optim.lr_scheduler import ReduceLROnPlateau
 
 from tsr.config.schema import RunConfig
 from tsr.errors import InputError, KernelError, blame
+from tsr.inference.classifier import VIEW_FAULT
 from tsr.runs.datasets import load_splits
 from tsr.runs.provenance import code, versions
 from tsr.runs.watchers import addons_of
@@ -28,6 +29,7 @@ MOST_STEPS = 10_000  # of a schedule that are tried
 class Tried(NamedTuple):
     multiply_adds: int  # for one image
     kernel_fault: str = ""  # why it works only with plain layers
+    contiguous: bool = False  # whether it works only in that memory format, and `auto` must choose it
 
 
 def try_components(config: RunConfig) -> Tried:
@@ -51,12 +53,18 @@ def _try(text: str) -> Tried:
     torch.set_num_threads(1)  # a process that has started OpenMP's threads cannot fork safely
     try:
         rehearsal = (task := task_of(config)).rehearse(None)
+        rehearsal.module.batches = BATCHES
+        _try_epoch(task, rehearsal)
     except KernelError as error:
         if config.trainer.kernels == "plain":
             raise
         return try_components(config.changed("trainer", kernels="plain"))._replace(kernel_fault=error.cause)
-    rehearsal.module.batches = BATCHES
-    _try_epoch(task, rehearsal)
+    except InputError as error:
+        if VIEW_FAULT not in str(error) or config.trainer.memory_format == "contiguous":
+            raise
+        if config.trainer.memory_format != "auto":
+            raise InputError(f"{error} Or set trainer.memory_format=contiguous.") from error
+        return try_components(config.changed("trainer", memory_format="contiguous"))._replace(contiguous=True)
     return Tried(rehearsal.multiply_adds)
 
 
