@@ -6,12 +6,15 @@ import json
 import os
 import shutil
 from dataclasses import replace
+from itertools import combinations
 
 import numpy as np
 import pytest
 from browsing import HOSTILE, open_offline
+from cli import TINY
 from matplotlib.figure import Figure
-from samples import write_class_folders
+from matplotlib.text import Text
+from samples import picture, save, write_class_folders
 
 from tsr.analysis.distinct import one_per_sign
 from tsr.analysis.evaluation import Evaluation
@@ -19,6 +22,7 @@ from tsr.analysis.mistakes import mistakes_csv, select
 from tsr.data.drawn.synthetic import draw_splits
 from tsr.data.signset import SignSet, origins_of
 from tsr.figures import fonts
+from tsr.figures.evaluation import _recall_by_size
 from tsr.figures.looks import Looks
 from tsr.figures.mistakes import add_mistakes
 from tsr.figures.page import Page
@@ -38,22 +42,27 @@ def test_explore_and_evaluate_on_a_users_own_signs(trained, browser):
     root = trained.folder / "signs"
     write_class_folders(root / "train", HOSTILE)
     write_class_folders(root / "test", HOSTILE, 2)
-    shutil.copy(root / "train/止まれ/2-0.png", root / "test/止まれ/copy.png")
+    shutil.copy(root / "train/止まれ/2-1.png", root / "test/止まれ/copy.png")
     data = ("data=folder", "data.root=signs")
-    trained.tsr("explore", *data, "--out", "data")
-    text = open_offline(browser, trained.folder / "data/index.html")
+    trained.tsr("explore", *data, "--out", "signs/train/data")
+    text = open_offline(browser, trained.folder / "signs/train/data/index.html")
     assert HOSTILE[0] in text and "another split: 1." in text
-    pictures = {path.stem for path in (trained.folder / "data").glob("*.png")}
+    pictures = {path.stem for path in (root / "train/data").glob("*.png")}
     assert {"balanced", "preprocessing", "augmentation", "duplicates", "classes_val", "class_histograms"} <= pictures
     assert "止まれ #2" in text
     assert "the model does not" in trained.refuses("evaluate", "latest", *data)
-    trained.tsr("train", *data, "trainer.max_epochs=1", "trainer.threads=1")
-    scores = json.loads(trained.tsr("evaluate", "latest", "--json").out)
+    trained.tsr("train", *data, "trainer.max_epochs=1", "trainer.threads=1", "name=signs")
+    for name in ("photos_01.png", "mine.png"):
+        trained.newest.save(f"evaluation/test/{name}", b"")
+    scores = json.loads(trained.tsr("evaluate", "signs", "--json").out)
     run = trained.newest
+    assert run.has("evaluation/test/mine.png") and not run.has("evaluation/test/photos_01.png")
+    assert "data" not in [c["name"] for c in scores["per_class"]]
     assert scores["accuracy"] == run.record.metrics["test_acc"] == run.record.metrics["evaluation/test/accuracy"]
     assert scores["macro_f1"] == run.record.metrics["test_f1"] == run.record.metrics["evaluation/test/macro_f1"]
     assert {levels[0]["accuracy"] for levels in scores["robustness"].values()} == {scores["accuracy"]}
-    assert HOSTILE[0] in open_offline(browser, run.folder / "evaluation/test/index.html")
+    text = open_offline(browser, run.folder / "evaluation/test/index.html")
+    assert HOSTILE[0] in text and "near-copies of learnt ones" in text and "as far as the pictures tell" in text
     assert b"'=cmd" in run.read("evaluation/test/per_class.csv")
     mistakes = table(run.read("evaluation/test/mistakes.csv"))
     assert len(mistakes) == round(7 * (1 - scores["accuracy"])) > 0
@@ -107,6 +116,23 @@ def test_without_tracks_the_frames_of_a_sign_are_known_by_their_looks():
     signs = SignSet(images, np.zeros(9, int), np.full(9, -1), ("a",))
     for tracks in (signs.tracks, np.arange(9)):
         assert one_per_sign(replace(signs, tracks=tracks), np.array([2, 3, 0, 1, 4, 6]), 8) == [(3, 3), (1, 2), (2, 1)]
+    split = replace(signs, tracks=np.array([0, 1, 2, 0, 3, 4, 5, 6, 7]))
+    assert one_per_sign(split, np.arange(9), 8, guessed=True) == [(0, 3), (1, 3), (2, 3)]
+
+
+def test_a_mistake_says_when_the_set_has_no_example_of_the_answer():
+    evaluation, signs = made_up({0: 3})
+    predictions = Predictions(evaluation.predictions.probabilities[:6], signs.labels[:6], NAMES)
+    evaluation, signs, page = replace(evaluation, predictions=predictions), signs[:6], Page("Title")
+    add_mistakes(page, evaluation, signs, select(evaluation, signs), Looks(signs.images[:1], Saliency(None)))
+    assert "no image of =cmd #3" in page.files("index.html")["index.html"]
+
+
+def test_the_ids_of_classes_with_one_size_and_recall_stay_apart():
+    evaluation = replace(made_up({0: 3, 6: 0, 12: 0})[0], training_counts=np.full(4, 9))
+    to_png(figure := _recall_by_size(evaluation))
+    boxes = {text.get_text(): Text.get_window_extent(text) for text in figure.axes[0].texts}
+    assert list(boxes) == ["0", "1", "2"] and not any(a.overlaps(b) for a, b in combinations(boxes.values(), 2))
 
 
 @pytest.fixture
@@ -141,3 +167,26 @@ def test_a_picture_uses_an_installed_font_that_has_the_letters(installed):
 
 def test_a_line_does_not_break_between_a_letter_and_its_marks():
     assert wrap("ทางโค้งขวา", 5, 3) == "ทางโค้\nงขวา"
+
+
+def test_a_model_that_views_its_feature_maps_trains_and_loads(trained):
+    trained.write("mine/model/flat.yaml", "_target_: flat.Flat")
+    trained.write(
+        "mine/flat.py",
+        """
+        from torch import nn
+
+        class Flat(nn.Sequential):
+            def __init__(self, channels: int, classes: int):
+                super().__init__(nn.Conv2d(channels, 4, 8, 8), nn.Linear(64, classes))
+
+            def forward(self, x):
+                return self[1](self[0](x).view(-1, 64))
+        """,
+    )
+    train = ("train", *TINY, "-cd", "mine", "model=flat", "trainer.max_epochs=1")
+    assert "set trainer.memory_format=contiguous" in trained.refuses(*train, "trainer.memory_format=channels_last")
+    trained.tsr(*train)
+    assert b"memory_format: contiguous" in trained.newest.read("config.yaml")
+    save(picture(0), trained.folder / "a.png")
+    trained.tsr("predict", "a.png", "--whole", "--run", "latest", "-cd", "mine")

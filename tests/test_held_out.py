@@ -93,6 +93,7 @@ def test_fine_tuning_holds_out_nothing_that_its_source_learnt(own):
     held_out = images(own.newest, "val")
     assert len(held_out) == 24 and not held_out & images(source, "train")
     own.tsr("train", *SHORT, "data.root=signs", "init_from=latest", "data.val_share=0")
+    assert "--split train" in own.refuses("evaluate", "latest")
     assert "learnt from all" in own.refuses("train", *SHORT, "data.root=signs", "init_from=latest")
 
 

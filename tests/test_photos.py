@@ -15,6 +15,7 @@ import tsr
 from tsr.analysis.photos import PhotoResult, PhotoScores
 from tsr.data.drawn.backgrounds import draw_background
 from tsr.data.drawn.drawings import BLACK, RED, WHITE, Pen, draw_sign
+from tsr.data.photos import photo_files
 from tsr.errors import InputError
 from tsr.inference.calibration import best_temperature
 from tsr.inference.recogniser import SHIPPED
@@ -120,7 +121,8 @@ def test_out_writes_a_picture_for_each_photo_and_overwrites_none(empty):
         street(draw_sign(13)).save(empty.folder / name)
     before = (empty.folder / "a/x.tsr.png").read_bytes()
     empty.tsr("predict", "a", "b", "--out", "a")
-    assert len(list((empty.folder / "a").iterdir())) == 5 and (empty.folder / "a/x.tsr.png").read_bytes() == before
+    assert len(list((empty.folder / "a").glob("*.png"))) == 5 and (empty.folder / "a/x.tsr.png").read_bytes() == before
+    assert len(list(photo_files([str(empty.folder / "a")]))) == 2
 
 
 def test_the_finder_stands_in_front_of_a_runs_classifier(trained):
@@ -163,11 +165,16 @@ def test_a_known_sign_that_is_answered_unknown_is_not_counted_as_right(model):
 
 def test_evaluate_counts_an_unknown_photo_as_a_mistake(empty, model):
     (empty.folder / "photos").mkdir()
-    street(limit("40")).save(empty.folder / "photos/forty.png")
-    first = model.predict(empty.folder / "photos/forty.png").top[0].class_id
-    empty.write("photos/labels.csv", f"file,class_id\nforty.png,{first}\n")
-    scores = json.loads(empty.tsr("evaluate", "data=folder", "data.root=photos", "--json").out)
-    assert scores["photos"]["first_choice_right"] == 1 and scores["accuracy"] == 0
+    for frame in "01":
+        street(limit("40")).save(empty.folder / f"photos/00007_0000{frame}.png")
+    first = model.predict(empty.folder / "photos/00007_00000.png").top[0].class_id
+    empty.write("photos/labels.csv", f"file,class_id\n00007_00000.png,{first}\n00007_00001.png,{first}\n")
+    result = empty.tsr("evaluate", "data=folder", "data.root=photos", "--json", "--out", "photos")
+    scores, page = json.loads(result.out), (empty.folder / "photos/index.html").read_text()
+    assert scores["photos"]["first_choice_right"] == 2 and scores["accuracy"] == 0
+    assert all("for 2 of the 2" in text and "right for 100.0%" in text for text in (result.err, page))
+    assert f"likeliest class was {model.class_names[first]} #{first} (2×)" in page
+    assert "2 wrong frames of this sign" in page
     assert scores["per_class"][first]["recall"] == 0
 
 

@@ -27,9 +27,12 @@ def has_tracks(signs: SignSet) -> bool:
     return UNKNOWN_TRACK not in signs.tracks and len(np.unique(signs.tracks)) < len(signs)
 
 
-def one_per_sign(signs: SignSet, rows: np.ndarray, most: int) -> list[Frame]:
-    """Of these rows of one class, the first of each sign. The signs with the most rows come first."""
-    if has_tracks(signs):
+def one_per_sign(signs: SignSet, rows: np.ndarray, most: int, guessed: bool = False) -> list[Frame]:
+    """Of these rows of one class, the first of each sign. The signs with the most rows come first.
+
+    Tracks that were `guessed` from near-copies often split a sign, so they are only a start.
+    """
+    if has_tracks(signs) and not guessed:
         return _firsts(rows, signs.tracks[rows])[:most]
     # The class's other images link frames that are too far apart to match directly.
     others = np.setdiff1d(np.flatnonzero(signs.labels == signs.labels[rows[0]]), rows)
@@ -37,6 +40,8 @@ def one_per_sign(signs: SignSet, rows: np.ndarray, most: int) -> list[Frame]:
     thumbnails = np.stack([_thumbnail(image) for image in signs.images[compared]])
     linked = np.zeros((len(compared),) * 2, bool)
     linked[tuple(near_copy_pairs(thumbnails, signs.labels[compared]).T)] = True
+    tracks = signs.tracks[compared]
+    linked |= np.triu((tracks[:, None] == tracks) & (tracks != UNKNOWN_TRACK), 1)
     if (linked | linked.T).any(1).mean() >= VIDEO:
         # A missed link splits a video in two, but a frame's nearest neighbours are still of the same sign.
         distances = squareform(pdist(describe(thumbnails, np.arange(len(compared))).looks))

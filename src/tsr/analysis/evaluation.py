@@ -1,5 +1,6 @@
 """Everything that `tsr evaluate` finds out about a classifier on one set."""
 
+from collections import Counter
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -63,6 +64,11 @@ class Evaluation:
         """The rows that were wrong, the most confident first."""
         wrong = np.flatnonzero(self.answers != self.predictions.labels)
         return wrong[np.argsort(-self.predictions.confidence[wrong], kind="stable")]
+
+    def behind_unknown(self, label: int) -> list[tuple[int, int]]:
+        """The likeliest classes of this class's images that were answered unknown, with counts, the usual one first."""
+        rows = (self.predictions.labels == label) & (self.answers < 0)
+        return Counter(self.predictions.predicted[rows].tolist()).most_common()
 
     @property
     def calibration(self) -> list[Bin]:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tsr.analysis.distinct import Frame, one_per_sign
+from tsr.analysis.distinct import Frame, has_tracks, one_per_sign
 from tsr.analysis.evaluation import Evaluation
 from tsr.analysis.label_check import LabelCheck
 from tsr.analysis.photos import PhotoScores
@@ -27,28 +27,31 @@ class WorstClass(NamedTuple):
     score: ClassScore
     taken_for: list[tuple[int, int]]  # each wrong answer with its count, the most frequent first
     pictured: list[Frame]
+    behind_unknown: list[tuple[int, int]]  # likewise the likeliest classes, where the answer was unknown
 
 
 class Selection(NamedTuple):
     worst: list[WorstClass]
     others: list[int]  # the most confident mistake in each of some other classes
+    tracked: bool  # whether the data says which images show one sign
 
     @property
     def rows(self) -> list[int]:
         return [frame.row for worst in self.worst for frame in worst.pictured] + self.others
 
 
-def select(evaluation: Evaluation, signs: SignSet) -> Selection:
+def select(evaluation: Evaluation, signs: SignSet, guessed_tracks: bool = False) -> Selection:
     mistakes = evaluation.mistakes
     labels, scores = signs.labels[mistakes], evaluation.weakest[:WORST_CLASSES]
     worst = []
     for score in scores:
         rows = mistakes[labels == score.class_id]
         answers = Counter(evaluation.answers[rows].tolist()).most_common()
-        worst.append(WorstClass(score, answers, one_per_sign(signs, rows, SIGNS_PER_CLASS)))
+        pictured = one_per_sign(signs, rows, SIGNS_PER_CLASS, guessed_tracks)
+        worst.append(WorstClass(score, answers, pictured, evaluation.behind_unknown(score.class_id)))
     firsts = np.sort(np.unique(labels, return_index=True)[1])
     others = firsts[~np.isin(labels[firsts], [score.class_id for score in scores])]
-    return Selection(worst, mistakes[others[:OTHER_CLASSES]].tolist())
+    return Selection(worst, mistakes[others[:OTHER_CLASSES]].tolist(), has_tracks(signs) and not guessed_tracks)
 
 
 def mistakes_csv(evaluation: Evaluation, signs: SignSet) -> bytes:

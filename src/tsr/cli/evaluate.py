@@ -11,11 +11,11 @@ import logging
 from pathlib import Path
 
 from tsr.cli.arguments import Parser
-from tsr.cli.models import add_model_options, chosen_model
+from tsr.cli.models import add_model_options, chosen_model, is_run
 from tsr.cli.tables import print_rows
 from tsr.config.compose import Composer
 from tsr.errors import InputError
-from tsr.files import write_files
+from tsr.output import write_page
 
 log = logging.getLogger(__name__)
 SHOWN = 5
@@ -39,7 +39,7 @@ def run(arguments: list[str]) -> int:
     if options.run is None and not options.model:
         parser.error("name a run, a --model, or the data to try the shipped model on")
     for word in filter(None, [options.run, *options.overrides]):
-        if "=" not in word and word != "latest" and Path(word).is_dir():
+        if "=" not in word and Path(word).is_dir() and not (word == options.run and is_run(word)):
             raise InputError(f"{word} is a folder. Write data=folder data.root={word}")
     if "=" in (options.run or ""):
         options.run, options.overrides = None, [options.run, *options.overrides]
@@ -52,7 +52,7 @@ def run(arguments: list[str]) -> int:
     examined = evaluate(classifier, name, found, options.overrides, composer, options.split, options.whole)
     files = examined.files() if options.out or writable else {}
     if options.out:
-        write_files(options.out, files)
+        write_page(options.out, "index.html", files)
         log.info("wrote %s", options.out / "index.html")
     if found and writable:
         examined.attach(found, files)

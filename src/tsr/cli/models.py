@@ -1,6 +1,7 @@
 """How commands name a model: by its run, by its file, or not at all for the one that ships with tsr."""
 
 from argparse import Namespace
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -27,10 +28,20 @@ def add_model_options(parser: Parser) -> None:
     )
 
 
+def is_run(word: str) -> bool:
+    """Whether it names a run, which comes before a file or folder of that name."""
+    from tsr.tracking.finding import matches
+    from tsr.tracking.store import open_store
+
+    with suppress(InputError):  # there is no store
+        return word == "latest" or bool(matches(open_store(), word))
+    return False
+
+
 def chosen_model(options: Namespace) -> Chosen:
     if options.run is not None and options.model:
         raise InputError("name a run or --model, not both.")
-    if options.run and Path(options.run).suffix and Path(options.run).is_file():
+    if options.run and Path(options.run).suffix and Path(options.run).is_file() and not is_run(options.run):
         raise InputError(f"{options.run} is a file, not a run. Name a model file with --model.")
     from tsr.inference.classifier import Classifier
     from tsr.inference.recogniser import SHIPPED

@@ -1,6 +1,7 @@
 """The page of `tsr evaluate`."""
 
 from collections import Counter
+from typing import Any
 
 import numpy as np
 from matplotlib.colors import PowerNorm
@@ -17,6 +18,8 @@ from tsr.figures.style import BLUE, GRAY, canvas, class_label
 from tsr.inference.predictions import Predictions
 
 MAX_CLASSES = 50
+LABELLED, WITH_TIES = 10, 30  # of the worst classes in a plot
+LABEL_ROOM = (12, 9)  # in points
 
 
 def add_scores(page: Page, evaluation: Evaluation) -> None:
@@ -67,6 +70,9 @@ def _class_rows(evaluation: Evaluation) -> list[dict[str, object]]:
     names, mistakes = (*evaluation.predictions.class_names, UNKNOWN), evaluation.mistakes
     pairs = Counter(zip(evaluation.predictions.labels[mistakes], evaluation.answers[mistakes], strict=True))
     usual = {label: names[answer] for (label, answer), _ in reversed(pairs.most_common())}
+    for label, name in usual.items():
+        if name == UNKNOWN and (behind := evaluation.behind_unknown(label)):
+            usual[label] = f"{UNKNOWN} (likeliest: {names[behind[0][0]]})"
     return [
         {"id": c.class_id, "class": c.name, "images": c.images}
         | {f"{name} %": _percent(v) for name, v in (("precision", c.precision), ("recall", c.recall), ("F1", c.f1))}
@@ -105,15 +111,32 @@ def _confusion(predictions: Predictions) -> Figure:
 
 def _recall_by_size(evaluation: Evaluation) -> Figure:
     figure, axes = canvas(3.6)
-    points = sorted(evaluation.recall_by_size, key=lambda point: point[1])
+    points = evaluation.recall_by_size
     axes.scatter([size for size, _, _ in points], [100 * recall for _, recall, _ in points], color=BLUE, alpha=0.7)
-    for size, recall, score in points[:10]:
-        axes.annotate(score.class_id, (size, 100 * recall), (5, -3), textcoords="offset points", fontsize=8)
     axes.set(xscale="log", xlabel="training images in the class (the worst classes carry their id)", ylabel="recall, %")
     axes.xaxis.set(
         major_locator=LogLocator(subs=(1, 2, 5)), major_formatter=ScalarFormatter(), minor_formatter=NullFormatter()
     )
+    places = {score.class_id: (size, 100 * recall) for size, recall, score in points}
+    worst = [score.class_id for score in evaluation.weakest if score.class_id in places]
+    limit = max((places[class_id][1] for class_id in worst[:LABELLED]), default=0)
+    _label_apart(axes, places, [class_id for class_id in worst[:WITH_TIES] if places[class_id][1] <= limit])
     return figure
+
+
+def _label_apart(axes: Any, places: dict[int, tuple[int, float]], labelled: list[int]) -> None:
+    """Each id goes to the right of its point, and climbs on a line until it is clear of points and other ids."""
+    axes.autoscale_view()
+    points = {key: axes.transData.transform(place) * 72 / axes.figure.dpi for key, place in places.items()}
+    taken = [point - (5, 0) for point in points.values()]  # where an id that covered the point would start
+    for class_id in labelled:
+        point, offset = points[class_id], np.array([8, 0])
+        while any((np.abs(point + offset - other) < LABEL_ROOM).all() for other in taken):
+            offset += (2, 5)
+        taken.append(point + offset)
+        line = {"arrowstyle": "-", "color": GRAY, "linewidth": 0.6, "relpos": (0, 0.5), "shrinkA": 0}
+        style = {"fontsize": 8, "va": "center", "arrowprops": line if offset[1] else None}
+        axes.annotate(str(class_id), places[class_id], tuple(offset), textcoords="offset points", **style)
 
 
 def _calibration(evaluation: Evaluation) -> Figure:

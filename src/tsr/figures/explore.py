@@ -6,6 +6,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from tsr.analysis.dataset import brightness_and_contrast, crossing_duplicates, first_of_each_class
+from tsr.analysis.distinct import has_tracks
 from tsr.data.checks import describe, doubts, faults
 from tsr.data.signset import UNKNOWN_TRACK, SignSet, Splits
 from tsr.figures.cards import Card, class_text, thumbnail
@@ -59,7 +60,7 @@ def explore_page(
 
 def _sizes(name: str, signs: SignSet) -> dict[str, object]:
     counts = signs.class_counts[signs.class_counts > 0]
-    tracks_known = name != "test" and UNKNOWN_TRACK not in signs.tracks
+    tracks_known = has_tracks(signs) if name == "test" else UNKNOWN_TRACK not in signs.tracks
     return {
         "split": name,
         "images": f"{len(signs):,}",

@@ -11,14 +11,20 @@ from matplotlib.patches import Rectangle
 from tsr.figures.style import BLUE, GREEN, WIDTH, class_label, wrap
 from tsr.inference.predictions import Predictions
 
+COLUMNS, LETTERS = 11, 17  # of a sheet with captions, and of a line in these
 
-def captioned(images: Sequence[np.ndarray] | np.ndarray, captions: Sequence[str], columns: int = 11) -> Figure:
+
+def captioned(images: Sequence[np.ndarray] | np.ndarray, captions: Sequence[str]) -> Figure:
+    """With columns wide enough for the longest word, up to twice the usual width."""
+    longest = max((len(word) for caption in captions for word in caption.split()), default=0)
+    letters = min(max(LETTERS, longest), 2 * LETTERS)
+    columns, wide = COLUMNS * LETTERS // letters, 1.1 * letters / LETTERS
     rows, row_height = -(-len(images) // columns), 1.65
-    figure, axes = _sheet(columns * 1.1, rows * row_height)
+    figure, axes = _sheet(COLUMNS * 1.1, rows * row_height)
     for index, (image, caption) in enumerate(zip(images, captions, strict=True)):
-        left, top = index % columns * 1.1, index // columns * row_height
+        left, top = (index % columns + 0.5) * wide - 0.55, index // columns * row_height
         _draw(axes, image, left + 0.05, top)
-        lines = wrap(caption, 17, 4)
+        lines = wrap(caption, letters, 4)
         axes.text(left + 0.55, top + 1.04, lines, ha="center", va="top", fontsize=6.5)
     return figure
 

@@ -3,7 +3,6 @@
 import numpy as np
 from matplotlib import colormaps
 
-from tsr.analysis.distinct import has_tracks
 from tsr.analysis.evaluation import Evaluation
 from tsr.analysis.label_check import LabelCheck
 from tsr.analysis.mistakes import MISTAKES, SUSPECTS, UNKNOWN, Selection
@@ -25,28 +24,41 @@ def add_mistakes(page: Page, evaluation: Evaluation, signs: SignSet, selection: 
     def answer_text(answer: int) -> str:
         return class_text(answer, names) if answer >= 0 else UNKNOWN
 
+    def counted(counts: list[tuple[int, int]]) -> str:
+        frequent = [f"{answer_text(answer)} ({count:,}×)" for answer, count in counts[:MOST_ANSWERS]]
+        rest = sum(count for _, count in counts[MOST_ANSWERS:])
+        return ", ".join(frequent) + f", and others ({rest:,}×)" * bool(rest)
+
     def card(row: int, subject: str, *notes: str) -> Card:
-        peers = np.flatnonzero((signs.labels == answers[row]) & (answers == answers[row]))
-        taken_for = example(signs.images, peers[np.argsort(-confidence[peers])], "taken for")
+        likeliest, unknown = predictions.predicted[row], answers[row] < 0
+        members = signs.labels == likeliest
+        recognised = members & predictions.correct
+        peers = np.flatnonzero(recognised if recognised.any() else members)
+        taken_for = example(
+            signs.images, peers[np.argsort(-confidence[peers])], "likeliest" if unknown else "taken for"
+        )
+        if not taken_for:
+            notes += (f"This set has no image of {answer_text(likeliest)} to show.",)
         pictures = [thumbnail(signs.images[row], "the image"), *heats[row], *taken_for]
         title = f"{subject} for {answer_text(answers[row])}"
+        if unknown:
+            title += f". Likeliest: {answer_text(likeliest)}"
         if evaluation.unknown is None:  # a photo's own card gives its probabilities, which leave room for unknown
             title += f", {confidence[row]:.0%}"
         return Card(pictures, title, [signs.origins["file"][row], *notes])
 
     page.heading("Worst classes")
-    tracked = has_tracks(signs)
+    tracked = selection.tracked
     page.text(
         f"The classes with the lowest recall. Each picture is the most confident mistake on one physical sign"
-        f"{'' if tracked else ', as far as the pictures tell: this set names no tracks'}. {looks.legend()} "
+        f"{'' if tracked else ', as far as the pictures tell: this set does not name every track'}. {looks.legend()} "
         f"{MISTAKES} lists every mistake."
     )
-    for score, taken_for, pictured in selection.worst:
+    for score, taken_for, pictured, behind_unknown in selection.worst:
         wrong = sum(count for _, count in taken_for)
         page.subheading(f"{class_text(score.class_id, names)}: {wrong:,} of {score.images:,} wrong")
-        frequent = [f"{answer_text(answer)} ({count:,}×)" for answer, count in taken_for[:MOST_ANSWERS]]
-        rest = sum(count for _, count in taken_for[MOST_ANSWERS:])
-        page.text(f"Taken for {', '.join(frequent)}{f', and others ({rest:,}×)' * bool(rest)}.")
+        behind = f" Where the answer was unknown, the likeliest class was {counted(behind_unknown)}."
+        page.text(f"Taken for {counted(taken_for)}." + behind * bool(behind_unknown))
         note = "{:,} wrong frames of this sign" if tracked else "{:,} wrong frames that look alike"
         page.gallery([card(row, "Taken", *[note.format(frames)] * (frames > 1)) for row, frames in pictured])
     if selection.others:

@@ -5,7 +5,8 @@ import hashlib
 import json
 import logging
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -26,6 +27,7 @@ from tsr.data.checks import describe_left_out
 from tsr.data.names import model_ids
 from tsr.data.readers.entries import named_tables
 from tsr.data.readers.examples import Example, list_examples
+from tsr.data.readers.folder import named_tracks, names_every_track
 from tsr.data.readers.leftovers import left_out
 from tsr.data.readers.split_setting import named_splits
 from tsr.data.readers.tree import survey
@@ -43,11 +45,15 @@ from tsr.runs.datasets import DataChangedError, history_of, load_source
 from tsr.runs.held_out import ALL_IMAGES, History, choose
 from tsr.runs.reproduce import with_overrides
 from tsr.tracking.artifacts import CLASS_COUNTS, CONFIG
+from tsr.tracking.client import store_call
 from tsr.tracking.run import Run
 from tsr.training.hardware import set_up_process
 
 log = logging.getLogger(__name__)
 METRICS = ("accuracy", "macro_f1", "top5_accuracy", "calibration_error")
+FOLDER_SOURCE = "tsr.data.sources.folder"
+# The files that one evaluation of a set may have, and the next may lack.
+OPTIONAL = re.compile(r"(mistakes|feature_maps|recall_by_size|photos_\d\d)\.png|photos\.csv")
 SPLIT_KEYS = ("data.val_share", "data.fold", "data.folds", "data.split_seed", "data.seen_by")
 
 
@@ -60,6 +66,8 @@ class Examined:
     evaluation: Evaluation | None  # of those
     photos: PhotoScores | None
     label_check: LabelCheck | None
+    guessed_tracks: bool
+    warnings: Sequence[str] = ()
 
     def summary(self) -> dict[str, Any]:
         photos = {"photos": self.photos.summary()} if self.photos else {}
@@ -81,11 +89,13 @@ class Examined:
 
     def _page(self) -> Page:
         page, evaluation, signs, rows = Page(self.title), self.evaluation, self.signs, []
+        for warning in self.warnings:
+            page.text(f"Note: {warning}")
         if self.photos:
             page.table([self.photos.headline()])
         if evaluation:
             add_scores(page, evaluation)
-            if rows := (selection := select(evaluation, signs)).rows:
+            if rows := (selection := select(evaluation, signs, self.guessed_tracks)).rows:
                 add_mistakes(page, evaluation, signs, selection, self._looks(signs.images[rows]))
             else:
                 page.text("No image of the model's classes is mistaken.")
@@ -109,6 +119,10 @@ class Examined:
     def attach(self, run: Run, files: dict[str, str | bytes]) -> None:
         for file, content in files.items():
             run.save(f"{self.name}/{file}", content)
+        with store_call():
+            for artifact in run.client.list_artifacts(run.id, self.name):
+                if OPTIONAL.fullmatch(file := artifact.path.rpartition("/")[2]) and file not in files:
+                    run.remove(artifact.path)
         summary = self.summary()
         metrics = {key: summary[key] for key in METRICS if key in summary} | summary.get("photos", {})
         run.log_once({f"{self.name}/{key}": value for key, value in metrics.items()})
@@ -117,6 +131,31 @@ class Examined:
 def evaluate(
     classifier: Classifier, model_name: str, run: Run | None, overrides: Sequence[str], composer: Composer,
     split: str | None = None, whole: bool = False,
+) -> Examined:  # fmt: skip
+    with _noting_warnings() as warnings:
+        examined = _examine(classifier, model_name, run, overrides, composer, split, whole)
+    return replace(examined, warnings=list(dict.fromkeys(warnings)))
+
+
+@contextmanager
+def _noting_warnings() -> Iterator[list[str]]:
+    """Whoever reads the page has not seen the terminal."""
+    warnings: list[str] = []
+
+    class Noting(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            warnings.append(record.getMessage())
+
+    logging.getLogger("tsr").addHandler(handler := Noting(logging.WARNING))
+    try:
+        yield warnings
+    finally:
+        logging.getLogger("tsr").removeHandler(handler)
+
+
+def _examine(
+    classifier: Classifier, model_name: str, run: Run | None, overrides: Sequence[str], composer: Composer,
+    split: str | None, whole: bool,
 ) -> Examined:  # fmt: skip
     for key in map(key_of, overrides):
         if key.partition(".")[0] != "data" or key == "data.size":
@@ -141,9 +180,8 @@ def evaluate(
     if split is None and _holds_photos(config, saved, history):
         split, examples = _photos(config, history)
         photos = score_photos(Recogniser(classifier, whole), examples)
-        images, labels = np.stack([r.recognition.seen for r in photos.results]), [r.truth for r in photos.results]
-        origins = origins_of(images, [result.file for result in photos.results])
-        signs = SignSet(images, np.array(labels), np.arange(len(labels)), classifier.class_names, origins)
+        signs = _as_seen(photos, examples, classifier.class_names)
+        _explain_unknown(photos, split)
         checked, others = {split: signs[signs.labels >= 0]}, list[SignSet]()
         fingerprint = hashlib.sha256(f"{signs.fingerprint}{whole}".encode()).hexdigest()
     else:
@@ -151,6 +189,8 @@ def evaluate(
         for line in describe_left_out(data.reading.left_out):
             log.info("%s", line)
         split, signs = choose(data, split, history)
+        if split == "val" and saved and saved.trainer.keep == "best" and history and history.is_own(data):
+            log.warning("the run chose its weights on the validation set, so the score may be too high.")
         checked, others = _labels_to_check(data, split, history)
         as_in_run = bool(history and history.lists(split, signs) and not overrides)
         signs = _in_model_classes(signs, data, classifier.class_names)
@@ -167,7 +207,28 @@ def evaluate(
     source = Path(config.data.root).stem if config.data.root else str(config.choices.get("data"))
     name = split if as_in_run else f"{re.sub('[^A-Za-z0-9]+', '-', source)[:40]}-{fingerprint[:8]}".strip("-")
     title = f"{model_name}, on {source}: {split}"
-    return Examined(f"evaluation/{name}", title, classifier, signs, evaluation, photos, label_check)
+    guessed = config.data.source["_target_"] == FOLDER_SOURCE and not names_every_track(signs.origins)
+    return Examined(f"evaluation/{name}", title, classifier, signs, evaluation, photos, label_check, guessed)
+
+
+def _as_seen(photos: PhotoScores, examples: list[Example], names: tuple[str, ...]) -> SignSet:
+    images = np.stack([result.recognition.seen for result in photos.results])
+    labels = np.array([result.truth for result in photos.results])
+    origins = origins_of(images, [result.file for result in photos.results])
+    tracks, origins["track"] = named_tracks(examples, labels, origins["source"].tolist())
+    return SignSet(images, labels, tracks, names, origins)
+
+
+def _explain_unknown(photos: PhotoScores, split: str) -> None:
+    counts = photos.summary()
+    unknown, known, right = counts["wrongly_unknown"], counts["known"], counts["first_choice_right"]
+    if unknown:
+        log.warning(
+            "these images are treated as photos, so the model may answer unknown. It did for %s of the %s in its "
+            "classes, and those count as mistakes. The likeliest class is right for %.1f%%. To score cut-out signs as "
+            "a run does, add --split %s.",
+            f"{unknown:,}", f"{known:,}", 100 * right / known, "test" if split == "test" else "train",
+        )  # fmt: skip
 
 
 def _labels_to_check(data: Splits, split: str, history: History | None) -> tuple[dict[str, SignSet], list[SignSet]]:
@@ -197,7 +258,7 @@ def _data_config(
 def _holds_photos(config: RunConfig, saved: RunConfig | None, history: History | None) -> bool:
     """A folder that the model did not learn from is treated as `tsr predict` would treat it, unless it has boxes."""
     source = config.data.source
-    if source["_target_"] != "tsr.data.sources.folder" or source.get("crop") or not config.data.root:
+    if source["_target_"] != FOLDER_SOURCE or source.get("crop") or not config.data.root:
         return False
     if saved and config.data.root == saved.data.root and saved.data.source["_target_"] == source["_target_"]:
         return False

@@ -33,7 +33,7 @@ def choose(data: Splits, split: str | None, history: History | None) -> tuple[st
     """By default the test set. Without one: the validation set of the run's own data, and all of any other."""
     own = bool(history and history.is_own(data))
     if split is None and not data.test and history and own and "val" in history.listed:
-        log.warning("the data has no test set, so this is the validation set, on which the run chose its weights.")
+        log.warning("the data has no test set, so this is the validation set.")
         split = "val"
     split = split or ("test" if data.test else ALL_IMAGES)
     if history and own and split in ("train", "val") and split in history.listed:
@@ -64,7 +64,10 @@ def unseen(signs: SignSet, data: Splits, history: History, split: str) -> SignSe
                 f"{kept.sum():,}", split,
             )  # fmt: skip
     if learnt.all():
-        raise InputError("the run learnt from all of these images. Name other data with data=folder data.root=FOLDER.")
+        remedy = "Add --split train to score them anyway, or name" if history.is_own(data) else "Name"
+        raise InputError(
+            f"the run learnt from all of these images. {remedy} other data with data=folder data.root=FOLDER."
+        )
     if learnt.any():
         log.warning("left out %s images that the run learnt from, or near-copies of them.", f"{learnt.sum():,}")
     return signs[~learnt] if learnt.any() else signs

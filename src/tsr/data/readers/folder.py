@@ -90,14 +90,36 @@ def _track_names(examples: list[Example], labels: np.ndarray, sources: list[int]
 
 def _tracks(examples: list[Example], labels: np.ndarray, track_names: list[str], thumbnails: np.ndarray) -> np.ndarray:
     """Images of one class share a track if their names say so, or if a chain of near-copies joins them."""
+    pairs = np.concatenate(
+        [_named_pairs(examples, labels, track_names), near_copies.near_copy_pairs(thumbnails, labels)]
+    )
+    return _joined(pairs, len(labels))
+
+
+def named_tracks(examples: list[Example], labels: np.ndarray, sources: list[int]) -> tuple[np.ndarray, list[str]]:
+    """Each image's track by the names alone, and the name of that track."""
+    names = _track_names(examples, labels, sources)
+    return _joined(_named_pairs(examples, labels, names), len(labels)), names
+
+
+def names_every_track(origins: np.ndarray) -> bool:
+    """Otherwise some are only guessed from near-copies."""
+    pairs = zip(origins["file"], origins["track"], strict=True)
+    return all(track or FRAME_NAME.search(file) or IN_CLIP.fullmatch(file) for file, track in pairs)
+
+
+def _named_pairs(examples: list[Example], labels: np.ndarray, track_names: list[str]) -> np.ndarray:
     first: dict[object, int] = {}
     named = []
     for row, (example, label, name) in enumerate(zip(examples, labels.tolist(), track_names, strict=True)):
         hint = EXPORTED_NAME.fullmatch(example.file.name) or IN_CLIP.fullmatch(example.file.name)
         if key := name or (hint and hint[1]):
             named.append((first.setdefault((label, key), row), row))
-    pairs = np.concatenate([np.array(named, int).reshape(-1, 2), near_copies.near_copy_pairs(thumbnails, labels)])
-    links = coo_array((np.ones(len(pairs), bool), tuple(pairs.T)), shape=(len(labels),) * 2)
+    return np.array(named, int).reshape(-1, 2)
+
+
+def _joined(pairs: np.ndarray, images: int) -> np.ndarray:
+    links = coo_array((np.ones(len(pairs), bool), tuple(pairs.T)), shape=(images, images))
     return connected_components(links, directed=False)[1].astype(np.int64)
 
 
