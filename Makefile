@@ -4,7 +4,8 @@ WITH_SLURM ?= $(or $(TSR_SHARED),../shared)/slurm/with-slurm
 LOWEST := build/lowest
 # Between them, these use every dependency.
 WIDE_TESTS := tests/test_export.py tests/test_folder.py tests/test_output.py tests/test_photos.py \
-	tests/test_slurm_limits.py tests/test_statistics.py::test_scores_of_a_worked_example \
+	tests/test_label_check.py tests/test_reports.py tests/test_slurm_limits.py \
+	tests/test_statistics.py::test_scores_of_a_worked_example \
 	tests/test_runs.py::test_reproduce_is_exact \
 	tests/test_lightning.py::test_loggers_the_profiler_and_callbacks_metrics_outlast_a_kill \
 	tests/test_losses.py::test_a_search_follows_a_metric_for_which_lower_is_better \
@@ -49,7 +50,7 @@ test-lowest:
 	$(PYTHON) tests/lowest.py > $(LOWEST)/constraints.txt
 	$(LOWEST)/bin/pip install --quiet --no-compile --constraint $(LOWEST)/constraints.txt \
 		--editable '.[onnx,postgres,slurm,tensorboard]' grimp hypothesis jupyter_client pytest pytest-xdist
-	$(LOWEST)/bin/pytest --numprocesses 2 --dist loadfile $(WIDE_TESTS)
+	$(LOWEST)/bin/pytest --numprocesses 2 --dist loadfile -m "not slow" $(WIDE_TESTS)
 
 lint: setup
 	$(BIN)/ruff check .

@@ -245,7 +245,7 @@ def test_a_search_resumes(trained):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("flags", [(), ("--stepwise",)])
+@pytest.mark.parametrize("flags", [(), ("--stepwise",), ("--extend",)])
 def test_the_fault_script(flags):
     script = Path(__file__).parents[1] / "benchmarks/faults.py"
     result = subprocess.run([sys.executable, script, "--kills", "3", *flags], capture_output=True, text=True)
