@@ -42,6 +42,7 @@ def test_what_tsr_wrote_among_the_data_is_no_part_of_it(tmp_path, out):
     root = write_class_folders(tmp_path / "signs", NAMES, 2)
     before = sources.folder(root).fingerprint
     write_page(root / out, "index.html", {"index.html": "", "chart.png": (root / "2/0-0.png").read_bytes()})
+    save(picture(8), root / out / "drawn/photo.tsr.png")
     shutil.make_archive(tmp_path / "signs", "zip", root)
     for splits in map(sources.folder, (root, tmp_path / "signs.zip")):
         assert splits.fingerprint == before and not splits.reading.lost_classes

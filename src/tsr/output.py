@@ -7,53 +7,42 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from tsr.errors import TsrError
 from tsr.files import write_file
 
-LISTING = ".tsr-output"
+LISTING, FORMAT = ".tsr-output", 1
+PICTURE_SUFFIX = ".tsr.png"  # of what tsr predict draws, which so needs no list
 
 
 class Written(NamedTuple):
     name: str
     size: int
     sha256: str
-    page: str  # the one that it belongs to, if any
+    page: str  # the one that it belongs to
+    format: int = FORMAT
 
 
 def read_listing(content: bytes) -> dict[str, Written]:
-    """By name. A later line overrides an earlier one, and a damaged one is passed over."""
+    """By name. A line that is damaged, or of a newer format, is passed over."""
     found = {}
     for line in content.splitlines():
         with suppress(ValueError, TypeError):
             written = Written(*json.loads(line))
-            if Path(written.name).name == written.name:
+            if written.format == FORMAT and Path(written.name).name == written.name:
                 found[written.name] = written
     return found
 
 
 def write_page(folder: Path, page: str, files: Mapping[str, bytes | str]) -> None:
     """Write a page's files, and remove those of the page that it replaces, unless they were changed since."""
-    for name, content in files.items():
-        write_output(folder / name, content, page)
-    listed = read_listing((folder / LISTING).read_bytes())
+    listing = folder / LISTING
+    listed = read_listing(listing.read_bytes()) if listing.is_file() else {}
+    for name, text in files.items():
+        content = text.encode() if isinstance(text, str) else text
+        write_file(folder / name, content)
+        listed[name] = Written(name, len(content), hashlib.sha256(content).hexdigest(), page)
     for stale in [written for written in listed.values() if written.page == page and written.name not in files]:
         with suppress(OSError):
             if hashlib.sha256((folder / stale.name).read_bytes()).hexdigest() == stale.sha256:
                 (folder / stale.name).unlink()
             del listed[stale.name]
-    write_file(folder / LISTING, "".join(map(_line, listed.values())))
-
-
-def write_output(path: Path, content: bytes | str, page: str = "") -> None:
-    """Write a file that no reader of data will take for the user's."""
-    content = content.encode() if isinstance(content, str) else content
-    write_file(path, content)
-    try:
-        with path.with_name(LISTING).open("a") as listing:
-            listing.write(_line(Written(path.name, len(content), hashlib.sha256(content).hexdigest(), page)))
-    except OSError as error:
-        raise TsrError(f"cannot write {path.with_name(LISTING)}: {error.strerror or error}.") from error
-
-
-def _line(written: Written) -> str:
-    return json.dumps(written) + "\n"
+    write_file(listing, "".join(json.dumps(written) + "\n" for written in listed.values()))

@@ -9,11 +9,12 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tsr.cli.arguments import Parser
+from tsr.cli.arguments import REFERENCE, Parser
 from tsr.cli.models import add_model_options, chosen_model
 from tsr.cli.tables import format_table
 from tsr.errors import InputError
-from tsr.output import write_output
+from tsr.files import write_file
+from tsr.output import PICTURE_SUFFIX
 
 if TYPE_CHECKING:
     from tsr.data.photos import Photo
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
 def run(arguments: list[str]) -> int:
     parser = Parser("predict", __doc__, config_dir=True)
     parser.add_argument("paths", nargs="+", metavar="PATH", help="a photo, or a folder of them")
-    parser.add_argument("--run", help="an id, the start of one, or latest")
+    parser.add_argument("--run", help=REFERENCE)
     add_model_options(parser)
     parser.add_argument("--top", type=int, default=5, metavar="K", help="how many classes to list (5)")
     parser.add_argument("--json", action="store_true", help="print a line of JSON for each photo")
@@ -66,8 +67,10 @@ def _text(file: str, recognition: "Recognition") -> str:
 def _free_name(folder: Path, file: str, taken: set[str]) -> Path:
     """One that no photo has, and no other picture of this command."""
     stem, number = Path(file).stem[:100], 1
-    while (key := str((path := folder / f"{stem}{f'-{number}' * (number > 1)}.tsr.png").resolve()).lower()) in taken:
+    path = folder / f"{stem}{PICTURE_SUFFIX}"
+    while (key := str(path.resolve()).lower()) in taken:
         number += 1
+        path = folder / f"{stem}-{number}{PICTURE_SUFFIX}"
     taken.add(key)
     return path
 
@@ -77,4 +80,4 @@ def _picture(path: Path, file: str, photo: "Photo", recognition: "Recognition") 
     from tsr.figures.style import shorten, to_png
 
     title = shorten(Path(file).name.encode(errors="replace").decode(), 80)
-    write_output(path, to_png(panels([Panel(title, photo, recognition)])))
+    write_file(path, to_png(panels([Panel(title, photo, recognition)])))

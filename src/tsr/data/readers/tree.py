@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import IO, NamedTuple
 
 from tsr.errors import InputError, one_line
-from tsr.output import LISTING, read_listing
+from tsr.output import LISTING, PICTURE_SUFFIX, read_listing
 
 MAX_FILES, MAX_DEPTH = 2_000_000, 100
 UTF8_FLAG = 0x800
@@ -100,9 +100,11 @@ def state(files: list[File]) -> str:
 
 def _without_output(tree: Tree) -> Tree:
     """Less the files that tsr wrote, and the folders that hold nothing else."""
-    listings = {}
+    listings: dict[str, dict[str, int]] = {}
     for file in tree.files:
-        if file.basename == LISTING:
+        if file.name.endswith(PICTURE_SUFFIX):
+            listings.setdefault(file.folder, {})
+        elif file.basename == LISTING:
             with file.open() as stream:
                 written = read_listing(stream.read()).values()
             listings[file.folder] = {unicodedata.normalize("NFC", entry.name): entry.size for entry in written}
@@ -111,7 +113,7 @@ def _without_output(tree: Tree) -> Tree:
 
     def is_output(file: File) -> bool:
         name, sizes = file.name.rpartition("/")[2], listings.get(file.folder, {})
-        return name == LISTING or (name in sizes and sizes[name] == _size(file))
+        return name == LISTING or name.endswith(PICTURE_SUFFIX) or (name in sizes and sizes[name] == _size(file))
 
     kept = [file for file in tree.files if not is_output(file)]
     in_use = with_ancestors({*(file.folder for file in kept), *tree.broken})
