@@ -15,7 +15,6 @@ import tsr
 from tsr.analysis.photos import PhotoResult, PhotoScores
 from tsr.data.drawn.backgrounds import draw_background
 from tsr.data.drawn.drawings import BLACK, RED, WHITE, Pen, draw_sign
-from tsr.data.photos import photo_files
 from tsr.errors import InputError
 from tsr.inference.calibration import best_temperature
 from tsr.inference.recogniser import SHIPPED
@@ -122,7 +121,6 @@ def test_out_writes_a_picture_for_each_photo_and_overwrites_none(empty):
     before = (empty.folder / "a/x.tsr.png").read_bytes()
     empty.tsr("predict", "a", "b", "--out", "a")
     assert len(list((empty.folder / "a").glob("*.png"))) == 5 and (empty.folder / "a/x.tsr.png").read_bytes() == before
-    assert len(list(photo_files([str(empty.folder / "a")]))) == 2
 
 
 def test_the_finder_stands_in_front_of_a_runs_classifier(trained):

@@ -10,7 +10,7 @@ import json
 import logging
 from pathlib import Path
 
-from tsr.cli.arguments import Parser
+from tsr.cli.arguments import REFERENCE, Parser
 from tsr.cli.models import add_model_options, chosen_model, is_run
 from tsr.cli.tables import print_rows
 from tsr.config.compose import Composer
@@ -23,9 +23,7 @@ SHOWN = 5
 
 def run(arguments: list[str]) -> int:
     parser = Parser("evaluate", __doc__, config_dir=True)
-    parser.add_argument(
-        "run", nargs="?", metavar="RUN", help="an id, the start of one, or latest; none for the shipped model"
-    )
+    parser.add_argument("run", nargs="?", metavar="RUN", help=f"{REFERENCE}; none for the shipped model")
     parser.add_argument("overrides", nargs="*", default=[], metavar="OVERRIDE", help="data= and data.* only")
     add_model_options(parser)
     parser.add_argument(

@@ -8,7 +8,7 @@ tsr export latest --register signs
 import shlex
 from pathlib import Path
 
-from tsr.cli.arguments import Parser
+from tsr.cli.arguments import REFERENCE, Parser
 from tsr.cli.models import add_model_options, chosen_model
 from tsr.errors import InputError
 from tsr.files import write_file
@@ -16,9 +16,7 @@ from tsr.files import write_file
 
 def run(arguments: list[str]) -> int:
     parser = Parser("export", __doc__, config_dir=True)
-    parser.add_argument(
-        "run", nargs="?", metavar="RUN", help="an id, the start of one, or latest; none for the shipped model"
-    )
+    parser.add_argument("run", nargs="?", metavar="RUN", help=f"{REFERENCE}; none for the shipped model")
     add_model_options(parser)
     parser.add_argument("--out", type=Path, metavar="FILE", help="ending in .onnx or .safetensors")
     parser.add_argument("--register", metavar="NAME", help="add the model to the registry, under this name")

@@ -31,7 +31,7 @@ HEADINGS = COLUMNS | {
 
 
 def read_legacy_folder(root: Path, labels: str | None, size: int, crop: bool) -> Splits:
-    tree = survey(root)
+    tree = survey(root, with_pictures=True)
     namesakes = [file for file in tree.files if f"/{file.name}".endswith(f"/{labels}")]
     tables = sorted(namesakes or named_tables(tree, labels) or [], key=lambda file: len(file.name))[:1]
     key = ("legacy folder", tree.state, state(tables), size, crop)

@@ -60,10 +60,11 @@ class Tree(NamedTuple):
 
 
 def scan(root: Path) -> list[File]:
-    return survey(root).files
+    return survey(root, with_pictures=True).files
 
 
-def survey(root: Path) -> Tree:
+def survey(root: Path, with_pictures: bool = False) -> Tree:
+    """`with_pictures` keeps those that `tsr predict` drew."""
     if not root.exists():
         raise InputError(f"'data.root' is {root}, which does not exist.")
     if root.is_file() and root.suffix.lower() != ".zip":
@@ -74,7 +75,7 @@ def survey(root: Path) -> Tree:
         tree.files.append(file)
         if len(tree.files) > MAX_FILES:
             raise InputError(f"{root} holds more than {MAX_FILES:,} files. Point 'data.root' at the data alone.")
-    tree = _without_output(tree)
+    tree = _without_output(tree, () if with_pictures else (PICTURE_SUFFIX,))
     folders = {*tree.folders, *(file.folder for file in tree.files)} - {""}
     return Tree(root, sorted(tree.files), sorted(folders), sorted(tree.broken), sorted(set(tree.skipped)))
 
@@ -98,11 +99,11 @@ def state(files: list[File]) -> str:
     return hashlib.sha256(repr([(file.name, file.stamp) for file in files]).encode()).hexdigest()
 
 
-def _without_output(tree: Tree) -> Tree:
+def _without_output(tree: Tree, suffixes: tuple[str, ...] = (PICTURE_SUFFIX,)) -> Tree:
     """Less the files that tsr wrote, and the folders that hold nothing else."""
     listings: dict[str, dict[str, int]] = {}
     for file in tree.files:
-        if file.name.endswith(PICTURE_SUFFIX):
+        if file.name.endswith(suffixes):
             listings.setdefault(file.folder, {})
         elif file.basename == LISTING:
             with file.open() as stream:
@@ -113,7 +114,7 @@ def _without_output(tree: Tree) -> Tree:
 
     def is_output(file: File) -> bool:
         name, sizes = file.name.rpartition("/")[2], listings.get(file.folder, {})
-        return name == LISTING or name.endswith(PICTURE_SUFFIX) or (name in sizes and sizes[name] == _size(file))
+        return name == LISTING or name.endswith(suffixes) or (name in sizes and sizes[name] == _size(file))
 
     kept = [file for file in tree.files if not is_output(file)]
     in_use = with_ancestors({*(file.folder for file in kept), *tree.broken})
