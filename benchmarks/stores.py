@@ -3,6 +3,7 @@
 python benchmarks/stores.py [--repeats N] [--keep DIR] [local | server]
 
 The store has 5,000 trials of 20 epochs, in five sweeps. Each is a copy of a real one, with other settings and scores.
+Each repeat takes several minutes.
 """
 
 import argparse
@@ -179,6 +180,7 @@ def measure(folder: Path, uri: str, server_seconds: Callable[[], float], repeats
             for number, unit in enumerate(("seconds", "CPU seconds")):
                 ours, bare = (statistics.median(pair[side][number] for pair in taken) for side in range(2))
                 row[f"{unit}, tsr / bare"] = f"{ours:.2f} / {bare:.2f} = {ours / bare:.2f}"
+            print(*row.values(), sep="; ", file=sys.stderr)
             yield row
 
 

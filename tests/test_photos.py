@@ -120,7 +120,7 @@ def test_out_writes_a_picture_for_each_photo_and_overwrites_none(empty):
         street(draw_sign(13)).save(empty.folder / name)
     before = (empty.folder / "a/x.tsr.png").read_bytes()
     empty.tsr("predict", "a", "b", "--out", "a")
-    assert len(list((empty.folder / "a").glob("*.png"))) == 5 and (empty.folder / "a/x.tsr.png").read_bytes() == before
+    assert len(list((empty.folder / "a").iterdir())) == 5 and (empty.folder / "a/x.tsr.png").read_bytes() == before
 
 
 def test_the_finder_stands_in_front_of_a_runs_classifier(trained):
