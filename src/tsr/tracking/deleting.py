@@ -11,6 +11,7 @@ from tsr.tracking.best import name_best
 from tsr.tracking.client import store_call, without_passwords
 from tsr.tracking.description import related_runs
 from tsr.tracking.finding import last_started, matches, only_one, referred_to
+from tsr.tracking.queries import all_pages
 from tsr.tracking.record import DELETED, RunRecord, Tag
 from tsr.tracking.run import DeletedError, Run
 from tsr.tracking.store import Store
@@ -100,9 +101,7 @@ def _referred_to(store: Store, reference: str) -> RunRecord:
 
 def _registered(store: Store, ids: set[str]) -> list[str]:
     try:
-        versions = page = store.client.search_model_versions()
-        while page.token:
-            versions += (page := store.client.search_model_versions(page_token=page.token))
+        versions = list(all_pages(store.client.search_model_versions))
     except MlflowException as error:
         if error.get_http_status_code() not in (400, 404):  # a server without a registry
             raise
