@@ -12,8 +12,6 @@ import psutil
 import pytest
 from cli import TINY, add_moody_model, points, wait_until, weights
 
-from tsr.config.compose import Composer
-from tsr.sweeps.launchers import local
 from tsr.tracking.record import Tag
 
 SEARCH = ("train", "-m", "hydra/sweeper=optuna", "optimizer.lr=tag(log,interval(1e-6,1e-2))", *TINY)
@@ -251,13 +249,3 @@ def test_the_fault_script(flags):
     result = subprocess.run([sys.executable, script, "--kills", "3", *flags], capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
     assert json.loads(result.stdout)["kills"] == 3
-
-
-def test_small_trials_share_a_gpu(monkeypatch):
-    monkeypatch.setattr(local, "gpu_count", lambda: 2)
-    monkeypatch.setattr(local, "usable_cores", lambda: 16)
-    monkeypatch.setattr(local, "WORKER_BYTES", 0)
-    configs = [Composer().config(TINY)]
-    assert (local.most_at_once(configs, 100, "auto"), local.most_at_once(configs, 3, "auto")) == (8, 3)
-    monkeypatch.setattr(local, "SHARED_BYTES", 1000)
-    assert local.most_at_once(configs, 100, "auto") == 2

@@ -17,6 +17,7 @@ from tsr.outcomes import Run, Sweep, table_of
 from tsr.own_process import in_own_process
 from tsr.progress import show_logs
 from tsr.scope import call_scope
+from tsr.sweeps.launchers.fork_server import expect_workers
 from tsr.tracking.record import FINISHED, SWEEP, Tag, ranked
 from tsr.trust import Folders, Trust, trusted, trusting
 
@@ -218,6 +219,8 @@ def _carry_out(work: "Callable[[Plan], Result]", plan: "Plan", consent: Trust) -
 
 def _with_code(work: "Callable[[Plan], Result]", plan: "Plan", consent: Trust) -> Result:
     """Note the user's code as it is imported, since reading the data leaves time to edit it."""
+    if plan.is_sweep and not plan.on_slurm:
+        expect_workers()
     from tsr.runs.provenance import user_code
     from tsr.runs.rehearsal import try_components
 

@@ -26,9 +26,9 @@ def usable_cores() -> int:
     return cores if quota == "max" else max(1, min(cores, int(quota) // int(period)))
 
 
-def worker_context(may_fork: bool = True) -> Any:
+def worker_context() -> Any:
     """A fork inherits the imports, which take seconds, but it is safe only on Linux."""
-    return multiprocessing.get_context("fork" if may_fork and sys.platform == "linux" else "spawn")
+    return multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
 
 
 def map_on_cores(function: Callable[[Any], Any], items: Sequence[Any], chunk: int = 1) -> Iterator[Any]:

@@ -41,6 +41,20 @@ def when_call_ends(undo: Callable[[], object]) -> None:
 
 def set_variables(**values: str) -> None:
     """In the environment, until the call ends."""
+    when_call_ends(_set_variables(values))
+
+
+@contextmanager
+def variables(**values: str) -> Iterator[None]:
+    """In the environment, until the block ends."""
+    undo = _set_variables(values)
+    try:
+        yield
+    finally:
+        undo()
+
+
+def _set_variables(values: dict[str, str]) -> Callable[[], None]:
     before = {name: os.environ[name] for name in values if name in os.environ}
 
     def undo() -> None:
@@ -48,8 +62,8 @@ def set_variables(**values: str) -> None:
             os.environ.pop(name, None)
         os.environ.update(before)
 
-    when_call_ends(undo)
     os.environ.update(values)
+    return undo
 
 
 def once_per_call(function: Function) -> Function:

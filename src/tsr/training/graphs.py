@@ -44,7 +44,9 @@ class GraphedStep:
 
     def __init__(self, step: Step, optimizer: Optimizer, device: torch.device) -> None:
         self.step, self.optimizer = step, optimizer
-        self.stream = torch.cuda.Stream(device)
+        self.stream = torch.cuda.current_stream(device)
+        if self.stream == torch.cuda.default_stream(device):  # which cannot be captured
+            self.stream = torch.cuda.Stream(device)
         self.rates = [torch.zeros((), device=device) for _ in optimizer.param_groups]
         self.seen: Counter[object] = Counter()
         self.captures: dict[object, Capture] = {}
@@ -67,9 +69,13 @@ class GraphedStep:
         return {name: value.clone() for name, value in capture.output.items()}
 
     def _capture(self, batch: Batch) -> Capture:
+        """Without `torch.cuda.graph`, which would wait for the streams of other trials."""
         graph = torch.cuda.CUDAGraph()
-        with torch.cuda.graph(graph, stream=self.stream, capture_error_mode="thread_local"):
+        graph.capture_begin(capture_error_mode="thread_local")
+        try:
             output = self.step(batch)
+        finally:
+            graph.capture_end()
         return Capture(graph, batch, output)
 
     @contextmanager

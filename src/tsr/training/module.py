@@ -18,8 +18,10 @@ from tsr.errors import TsrError
 from tsr.training.datamodule import BUNDLE, Batch, batches_of
 from tsr.training.graphs import GraphedStep, Output, Step, can_capture, place_counters
 from tsr.training.recipe import Recipe, needs_closure, seed_epoch
+from tsr.training.turns import hand_over
 
 Epoch = dict[str, float]
+AHEAD = 2  # bundles that a trial which takes turns keeps queued on the GPU
 
 
 class DivergedError(TsrError):
@@ -110,6 +112,10 @@ class TaskModule(LightningModule, ABC):
         place_counters(self.optimizer, captured)
         self.step: Step = GraphedStep(self._step, self.optimizer, self.device) if captured else self._step
 
+    def drop_graphs(self) -> None:
+        """Left to the garbage collector, a graph might go in the middle of another's capture."""
+        self.step = self._step
+
     def _join_longer_schedule(self) -> None:
         """The checkpoint's schedule has run out. Go on where that of a run of the new length would be."""
         assert self.recipe.scheduler
@@ -127,6 +133,7 @@ class TaskModule(LightningModule, ABC):
                 self.note("train", self.step(part))
                 if self.scheduler and self.recipe.schedule_each_step:
                     self.scheduler.step()
+            hand_over(AHEAD)
             return None
         output = self.learn(batch)
         if batch_idx != self.noted:  # the optimizer may evaluate it again
@@ -194,6 +201,7 @@ class TaskModule(LightningModule, ABC):
         """Its scores in this epoch."""
         self.tally(split, self.untallied[split])
         self.untallied[split] = []
+        hand_over()
         scores = {f"{split}_{name}": value for name, value in self.scores(split).items()}
         self.epoch |= scores
         number, monitor = len(self.history) + 1, self.recipe.monitor
