@@ -50,13 +50,21 @@ def run_tsr(job: Job, seeds: str) -> Scored:
         return measured, statistics.mean(run.metrics["test_acc"] for run in Store(f"{folder}/mlruns").trainings())
 
 
-def run_plain(job: Job, seeds: str, workers: int) -> Scored:
+def warm_up(job: Job, folder: str) -> None:
+    """Numba compiles once after an install, as Python does."""
+    tiny = ["data=synthetic", "data.tracks=2", "trainer.max_epochs=1"]
+    measure([*tsr_arguments(job, "0,1" if job.seeds > 1 else "0"), *tiny], folder)
+
+
+def plain_arguments(job: Job, seeds: str, workers: int) -> list[str]:
     arguments = [str(Path(__file__).with_name("plain_stack.py").resolve()), "--data", os.environ["TSR_DATA"]]
     arguments += ["--model", job.models, "--preprocessing", job.preprocessings, "--epochs", str(job.epochs)]
+    return [*arguments, "--seed", seeds, "--workers", str(workers), *["--augment"] * job.augment]
+
+
+def run_plain(job: Job, seeds: str, workers: int) -> Scored:
     with tempfile.TemporaryDirectory() as folder:
-        measured = measure(
-            [*arguments, "--seed", seeds, "--workers", str(workers), *["--augment"] * job.augment], folder
-        )
+        measured = measure(plain_arguments(job, seeds, workers), folder)
     return measured, statistics.mean(json.loads(line)["test_acc"] for line in measured.output.splitlines()[:-1])
 
 
@@ -81,10 +89,9 @@ def main() -> None:
     if not os.environ.get("TSR_DATA"):
         parser.error("set TSR_DATA to a folder with train.p, valid.p and test.p")
     os.environ["TSR_DATA"] = str(Path(os.environ["TSR_DATA"]).resolve())
-    with tempfile.TemporaryDirectory() as folder:  # Numba compiles once after an install, as Python does
-        for job in (JOBS[name] for name in options.jobs or JOBS):
-            tiny = ["data=synthetic", "data.tracks=2", "trainer.max_epochs=1"]
-            measure([*tsr_arguments(job, "0,1" if job.seeds > 1 else "0"), *tiny], folder)
+    with tempfile.TemporaryDirectory() as folder:
+        for name in options.jobs or JOBS:
+            warm_up(JOBS[name], folder)
     for name in options.jobs or JOBS:
         job = JOBS[name]._replace(epochs=options.epochs or JOBS[name].epochs)
         print_rows([compare(name, job, options.repeats, options.workers)])
