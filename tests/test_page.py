@@ -73,3 +73,14 @@ def test_a_page_works_in_the_artifact_viewer(trained, browser):
     finally:
         os.kill(command.pid, signal.SIGINT)
         command.finish()
+
+
+def test_a_link_works_in_a_sandbox_before_the_page_has_loaded(browser):
+    click = "<script>document.querySelector('nav a:last-child').click()</script>"
+    html = long_page().files("page.html")["page.html"].replace("</nav>", f"</nav>{click}")
+    with browser.new_page(offline=True) as page:
+        page.set_content('<iframe sandbox="allow-scripts"></iframe>')
+        show = "(frame, html) => { frame.src = URL.createObjectURL(new Blob([html], { type: 'text/html' })) }"
+        page.locator("iframe").evaluate(show, html)
+        expect(page.frame_locator("iframe").get_by_role("heading").last).to_be_in_viewport()
+        expect(page.frame_locator("iframe").get_by_role("heading").first).not_to_be_in_viewport()

@@ -8,7 +8,7 @@ import signal
 import socket
 import sqlite3
 import time
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, suppress, closing
 from urllib.parse import parse_qs
 
 import mlflow.data
@@ -253,10 +253,17 @@ def test_everyday_jobs_in_the_browser(served, page):
     follow(page, f"sweep {sweep.record.short_id}")
     follow(page, "report/report.html")
     report = page.frame_locator("iframe")
-    last_section = report.locator("h2").last
+    last_section = report.get_by_role("heading", name="Effects")
+
+    def follow_link():
+        report.get_by_role("link", name="Effects", exact=True).click()
+        with suppress(AssertionError):
+            expect(last_section).to_be_in_viewport(timeout=5000)
+            return True
+
+    expect(last_section).to_be_attached()
     expect(last_section).not_to_be_in_viewport()
-    report.get_by_role("link", name=last_section.inner_text(), exact=True).click()
-    expect(last_section).to_be_in_viewport()
+    assert follow_link() or follow_link()  # MLflow loads the frame anew if a late answer makes it draw again
     page.go_back()
     follow(page, next(trial for trial in trials if trial.id == sweep.record.tags[Tag.BEST]).record.name)
     page.get_by_role("tab", name="Artifacts").click()

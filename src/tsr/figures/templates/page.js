@@ -1,14 +1,16 @@
 // MLflow shows a page in a sandboxed frame, which may not navigate, even to one of its own sections.
 if (window !== window.top) {
-  for (const link of document.querySelectorAll('a[href^="#"]')) {
-    link.addEventListener("click", (event) => {
-      event.preventDefault();
-      const section = document.getElementById(decodeURIComponent(link.hash.slice(1)));
-      // scrollIntoView would move the page around the frame too.
-      window.scrollBy(0, section.getBoundingClientRect().top);
-      section.focus({ preventScroll: true });
-    });
-  }
+  const loaded = new Promise((resolve) => window.addEventListener("load", resolve));
+  document.addEventListener("click", async (event) => {
+    const link = event.target.closest('a[href^="#"]');
+    if (!link) return;
+    event.preventDefault();
+    await loaded; // the links show before their sections exist, and each picture that loads moves those below it
+    const section = document.getElementById(decodeURIComponent(link.hash.slice(1)));
+    // scrollIntoView would move the page around the frame too.
+    window.scrollBy(0, section.getBoundingClientRect().top);
+    section.focus({ preventScroll: true });
+  });
 }
 
 const MISSING = /^(|[–—-]|nan|None)$/;
@@ -29,7 +31,7 @@ function compare(a, b, direction) {
   return direction * (a.number - b.number);
 }
 
-for (const table of document.querySelectorAll("table")) {
+function makeSortable(table) {
   const headers = [...table.tHead.rows[0].cells];
   const rows = [...table.tBodies[0].rows];
   headers.forEach((header, column) => {
@@ -47,3 +49,5 @@ for (const table of document.querySelectorAll("table")) {
     });
   });
 }
+
+document.addEventListener("DOMContentLoaded", () => document.querySelectorAll("table").forEach(makeSortable));
