@@ -19,7 +19,7 @@ defaults:
 
 seed: 0
 scaling: symmetric  # symmetric (-1..1), unit (0..1), standard (per image), log (standard, after a logarithm)
-init_from: null  # a run or a model file to fine-tune
+init_from: null  # what to fine-tune: a run, a model file, or `shipped` for the model that comes with tsr
 
 data:
   size: 32

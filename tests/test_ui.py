@@ -8,7 +8,7 @@ import signal
 import socket
 import sqlite3
 import time
-from contextlib import ExitStack, suppress, closing
+from contextlib import ExitStack, closing, suppress
 from urllib.parse import parse_qs
 
 import mlflow.data

@@ -1,4 +1,4 @@
-"""Starting from a trained model. A run is known by its id, and a file by its content."""
+"""Starting from a trained model. A run is known by its id, and a file or the shipped model by its content."""
 
 import hashlib
 import logging
@@ -10,11 +10,12 @@ from typing import Any
 
 import torch
 
-from tsr.config.schema import RunConfig
+from tsr.config.schema import SHIPPED_MODEL, RunConfig
 from tsr.errors import InputError
 from tsr.files import moved_here
 from tsr.inference.classifier import Classifier
 from tsr.inference.model_file import MAX_BYTES
+from tsr.inference.recogniser import SHIPPED
 from tsr.migrations import UNRECORDED
 from tsr.scope import once_per_call
 from tsr.tracking.artifacts import MODEL
@@ -23,6 +24,7 @@ from tsr.tracking.run import Run
 from tsr.tracking.store import open_store
 
 log = logging.getLogger(__name__)
+EARLIER_SHIPPED = Path("shipped.safetensors")  # where a run finds the model of the release that it was made with
 
 
 class SourceChangedError(InputError):
@@ -36,6 +38,8 @@ class SourceChangedError(InputError):
 @once_per_call
 def pin(source: str) -> str:
     """The absolute path of a model file, or the full id of a run: `latest` would mean another run next time."""
+    if source == SHIPPED_MODEL:
+        return source
     path = Path(os.path.expanduser(source))  # noqa: PTH111  # Path's raises an error for an unknown user
     if path.is_file():
         return str(path.resolve())
@@ -57,7 +61,12 @@ def pinned(source: str) -> dict[str, Any]:
     """The keys of a config that starts from this source."""
     place = pin(source)
     load_model(place)  # a file that is no model is refused before all of it is read
-    return {"init_from": place, "init_hash": _file_hash(place) if Path(place).is_absolute() else None}
+    return {"init_from": place, "init_hash": _file_hash(file) if (file := _file_of(place)) else None}
+
+
+def _file_of(place: str) -> Path | None:
+    """Of a pinned source. A run has none."""
+    return SHIPPED if place == SHIPPED_MODEL else Path(place) if Path(place).is_absolute() else None
 
 
 @once_per_call
@@ -65,8 +74,8 @@ def load_model(source: str) -> Classifier:
     place, threads = pin(source), torch.get_num_threads()
     torch.set_num_threads(1)  # a process that has started OpenMP's threads cannot fork safely
     try:
-        if Path(place).is_absolute():
-            return Classifier.from_file(Path(place))
+        if file := _file_of(place):
+            return Classifier.from_file(file)
         return Classifier.from_bytes(open_store().run(place).read(MODEL), f"the model of {source}")
     finally:
         torch.set_num_threads(threads)
@@ -76,7 +85,7 @@ def inherited(source: str, overridden: Sequence[str]) -> dict[str, Any]:
     """The keys that give a config the source's network and input, but for the `overridden` groups."""
     blueprint = load_model(source).blueprint
     values: dict[str, Any] = {"scaling": blueprint.scaling, "data.size": blueprint.size}
-    values["data.seen_by"] = None if Path(source).is_absolute() else source
+    values["data.seen_by"] = None if _file_of(source) else source
     for group in {"model", "preprocessing"} - set(overridden):
         values |= {group: getattr(blueprint, group), f"choices.{group}": blueprint.choices.get(group)}
     return values
@@ -86,29 +95,35 @@ def find_source(config: RunConfig) -> RunConfig:
     """A saved config, pointed at the file that has its `init_hash`, which may have moved with the project."""
     if not config.init_from:
         return config
-    path, wanted = Path(config.init_from), config.init_hash
-    if not (wanted and path.is_absolute()):
-        return config.model_copy(update=pinned(config.init_from))
-    for place in (str(place.resolve()) for place in [path, *moved_here(path)] if place.is_file()):
-        if wanted == UNRECORDED:
-            _warn_unchecked(place)
-        if wanted in (UNRECORDED, _file_hash(place)):
+    saved, wanted = config.init_from, config.init_hash
+    if not (wanted and (path := _file_of(saved))):
+        return config.model_copy(update=pinned(saved))
+    for place in map(str, [saved, *([EARLIER_SHIPPED] if saved == SHIPPED_MODEL else moved_here(path))]):
+        file = _file_of(place) or Path(place).resolve()
+        if file.is_file() and wanted == UNRECORDED:
+            _warn_unchecked(file)
+        if file.is_file() and wanted in (UNRECORDED, _file_hash(file)):
             return config.model_copy(update=pinned(place))
-    if path.is_file():
-        message = f"'init_from' is {path}, which has been replaced since this run was set up. Put the old file back."
-        raise SourceChangedError(message, config.model_copy(update=pinned(str(path))))
-    raise InputError(f"'init_from' is {path}, which is gone. Put that file there, or in the working directory.")
+    if not path.is_file():
+        raise InputError(f"'init_from' is {path}, which is gone. Put that file there, or in the working directory.")
+    message = f"'init_from' is {saved}, which has been replaced since this run was set up. Put the old file back."
+    if saved == SHIPPED_MODEL:
+        message = (
+            "this run started from the shipped model of another release of tsr. "
+            f"With that release, run here: tsr export --out {EARLIER_SHIPPED}."
+        )
+    raise SourceChangedError(message, config.model_copy(update=pinned(saved)))
 
 
 @once_per_call
-def _file_hash(place: str) -> str | None:
+def _file_hash(file: Path) -> str | None:
     """Cached as the model is, so that both stay those of one file."""
-    if Path(place).stat().st_size > MAX_BYTES:
+    if file.stat().st_size > MAX_BYTES:
         return None
-    with Path(place).open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()[:16]
+    with file.open("rb") as content:
+        return hashlib.file_digest(content, "sha256").hexdigest()[:16]
 
 
 @once_per_call
-def _warn_unchecked(place: str) -> None:
+def _warn_unchecked(place: Path) -> None:
     log.warning("starting from %s. tsr 0.1.0 saved no hash, so that may not be the file that the run had.", place)

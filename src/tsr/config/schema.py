@@ -19,6 +19,7 @@ from tsr.migrations import migrate_config
 FORMAT = 2
 MAX_BYTES = 2**20
 SAVED_BY = "# The config of run "
+SHIPPED_MODEL = "shipped"  # as `init_from`
 MAX_DRAWN, MAX_GENERATED = 5000, 20  # synthetic images for each class, and for each training image
 GROUPS = (
     "data", "model", "preprocessing", "augmentation", "balance", "mix", "loss", "optimizer", "scheduler", "stop",
@@ -176,6 +177,13 @@ class RunConfig(Section):
 
     def changed(self, section: str, **values: Any) -> Self:
         return self.model_copy(update={section: getattr(self, section).model_copy(update=values)})
+
+    @property
+    def source_run(self) -> str | None:
+        """The id in `init_from`, unless that is a model file or the shipped model."""
+        return (
+            self.init_from if self.init_from and self.init_from.isalnum() and self.init_from != SHIPPED_MODEL else None
+        )
 
     @property
     def identity(self) -> str:

@@ -125,11 +125,11 @@ def history_of(run: Run) -> History | None:
             log.warning("run %s does not list its images, and its data has changed or is gone.", run.record.short_id)
             return None
     earlier = None
-    if config.init_from and config.init_from.isalnum():
+    if config.source_run:
         try:
-            earlier = history_of(_run(config.init_from))
+            earlier = history_of(_run(config.source_run))
         except InputError:
-            log.warning("run %s is gone, so the images that it learnt cannot be left out.", config.init_from[:8])
+            log.warning("run %s is gone, so the images that it learnt cannot be left out.", config.source_run[:8])
     return History(listed, np.concatenate([listed["train"], earlier.learnt]) if earlier else listed["train"])
 
 

@@ -26,7 +26,7 @@ def preflight(configs: Sequence[RunConfig]) -> list[RunConfig]:
 def check(configs: Sequence[RunConfig]) -> list[RunConfig]:
     """The configs, with the fingerprint of their data."""
     configs = _with_data(with_working_kernels(configs), _check_data)
-    for source in {config.init_from for config in configs if config.init_from and config.init_from.isalnum()}:
+    for source in {config.source_run for config in configs if config.source_run}:
         if changed := changed_model_code(open_store().run(source)):
             log.warning(
                 "your code has changed since run %s, whose weights may not suit it: %s.", source[:8], listed(changed)

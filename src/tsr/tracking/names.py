@@ -39,6 +39,6 @@ def checked_name(value: object, is_typed: bool) -> Name:
         raise InputError(f"'name' should be one line of 1 to {MAX_LENGTH} characters.")
     if re.search(r"[=,/\\]|^[-.~]", text):
         raise InputError(f"'name' is {text}, but a name cannot hold = , / or \\, or begin with - . or ~.")
-    if re.fullmatch("latest|[0-9a-f]{8,32}", text, re.IGNORECASE):
-        raise InputError(f"'name' is {text}, which commands would take for another run. Choose another.")
+    if re.fullmatch("latest|shipped|[0-9a-f]{8,32}", text, re.IGNORECASE):
+        raise InputError(f"'name' is {text}, which commands would take for another run or model. Choose another.")
     return Name(text, is_typed)
