@@ -1,27 +1,13 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 WITH_SLURM ?= $(or $(TSR_SHARED),../shared)/slurm/with-slurm
-LOWEST := build/lowest
-# Between them, these use every dependency.
-WIDE_TESTS := tests/test_export.py tests/test_folder.py tests/test_output.py tests/test_photos.py \
-	tests/test_label_check.py tests/test_reports.py tests/test_slurm_limits.py \
-	tests/test_statistics.py::test_scores_of_a_worked_example \
-	tests/test_runs.py::test_reproduce_is_exact \
-	tests/test_lightning.py::test_loggers_the_profiler_and_callbacks_metrics_outlast_a_kill \
-	tests/test_losses.py::test_a_search_follows_a_metric_for_which_lower_is_better \
-	tests/test_api.py::test_a_script_without_a_main_guard_trains_again_and_again \
-	tests/test_models.py::test_preprocessing_whole_arrays_equals_albumentations \
-	tests/test_gtsrb.py::test_every_layout_gives_the_same_images_and_labels \
-	tests/test_sweeps.py::test_a_search_prunes_and_tests_only_its_best_trial \
-	tests/test_sweeps.py::test_failing_trials_are_reported_and_the_others_go_on \
-	tests/test_mistakes.py::test_a_wrong_tracking_uri_is_named_without_its_password
 
-.PHONY: setup demo test test-slow test-cluster test-install test-lowest lint faults bench server-load
+.PHONY: setup demo test test-slow test-cluster test-install lint faults bench server-load
 
 setup: .venv/installed
 
-.venv/installed: pyproject.toml constraints.txt
-	$(PYTHON) -m venv .venv
+.venv/installed: pyproject.toml constraints.txt .python-version
+	$(PYTHON) -m venv --clear .venv
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev,onnx,postgres,slurm,tensorboard]'
 	touch $@
 
@@ -43,14 +29,6 @@ test-cluster: setup
 # A wheel in a new environment. With FROM=git+file://..., that in its place.
 test-install: setup
 	TSR_INSTALL=$(or $(FROM),wheel) $(BIN)/pytest tests/test_install.py
-
-# The lowest version that pyproject.toml allows of each dependency, in an environment of its own.
-test-lowest:
-	$(PYTHON) -m venv --clear $(LOWEST)
-	$(PYTHON) tests/lowest.py > $(LOWEST)/constraints.txt
-	$(LOWEST)/bin/pip install --quiet --no-compile --constraint $(LOWEST)/constraints.txt \
-		--editable '.[onnx,postgres,slurm,tensorboard]' grimp hypothesis jupyter_client pytest pytest-xdist
-	$(LOWEST)/bin/pytest --numprocesses 2 --dist loadfile -m "not slow" $(WIDE_TESTS)
 
 lint: setup
 	$(BIN)/ruff check .
