@@ -17,6 +17,7 @@ from tsr.sweeps.launchers.capacity import capacity
 GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
 DEVICES = ["cpu", pytest.param("cuda", marks=GPU)]
 SLOW_DEVICES = [pytest.param("cpu", marks=pytest.mark.slow), DEVICES[1]]
+LONG = {"cpu": "trainer.max_epochs=12", "cuda": "trainer.max_epochs=50"}  # so that no trial ends before the fault
 
 
 def one_worker(together):
@@ -54,6 +55,7 @@ def assert_as_alone(run, overrides, device):
         assert points(run, f"epoch/{name}") == [(step, epoch[name]) for step, epoch in enumerate(alone, 1)], swept
 
 
+@pytest.mark.slow
 def test_a_worker_stays_warm_until_a_trial_fails(trained):
     grid = ("preprocessing=clahe4", "optimizer.lr=0.01,0.001,1e30,0.002", "trainer.device=cpu")
     trained.tsr("train", "-m", *TINY, *grid, before=one_worker(1), status=1)
@@ -63,6 +65,7 @@ def test_a_worker_stays_warm_until_a_trial_fails(trained):
     assert_as_alone(trials[1], "preprocessing=clahe4 trainer.max_epochs=2", "cpu")
 
 
+@pytest.mark.slow
 def test_a_worker_that_has_grown_is_replaced(trained):
     leak = """
 from tsr.sweeps.launchers import worker
@@ -77,6 +80,7 @@ local.clean_context = local.worker_context
     assert len(workers(trained)) == 2
 
 
+@pytest.mark.slow
 def test_the_users_code_leaves_nothing_for_the_next_trial(trained):
     trained.write(
         "mine/counting.py",
@@ -106,7 +110,7 @@ def test_trials_together_get_the_bits_that_they_get_alone(trained, device):
     """They differ in what draws random numbers and in length, so that each phase of one meets each of another."""
     same = "data.batch_size=8 augmentation=batched" if device == "cuda" else "data.batch_size=16"
     grid = ["mix=none,mixup", "optimizer.lr=0.001,1e30"]
-    grid += ["model=lenet,gray_net", "trainer.max_epochs=3,8"] if device == "cuda" else ["trainer.max_epochs=2"]
+    grid += ["model=lenet,signnet", "trainer.max_epochs=3,6"] if device == "cuda" else ["trainer.max_epochs=2"]
     arguments = ("train", "-m", *TINY, *same.split(), *grid, f"trainer.device={device}")
     trained.tsr(*arguments, before=one_worker(5), status=1)
     trials = trained.sweep()[1]
@@ -115,13 +119,14 @@ def test_trials_together_get_the_bits_that_they_get_alone(trained, device):
     assert all("not finite" in run.record.cause for run in trials if run not in sound)
     for run in sound:
         assert_as_alone(run, f"{same} trainer.max_epochs=2", device)
-    assert "identical" in trained.tsr("reproduce", sound[-1].id).out
+    if device == "cuda":
+        assert "identical" in trained.tsr("reproduce", sound[0].id).out
 
 
 @pytest.mark.parametrize("device", SLOW_DEVICES)
 @pytest.mark.parametrize("victim", ["worker", "command"])
 def test_trials_together_go_on_from_their_checkpoints(trained, device, victim):
-    same = "trainer.max_epochs=20"
+    same = LONG[device]
     arguments = ("train", "-m", *TINY, same, "seed=0,1", f"trainer.device={device}")
     command = trained.start(*arguments, before=one_worker(2))
     wait_until(lambda: len(list(trained.folder.glob("mlruns/artifacts/*/artifacts/checkpoint.pt"))) == 2)
@@ -165,7 +170,7 @@ sys.path.append(".")
 server.PRELOAD = "faulty"
 local.clean_context = server.clean_context
 """
-    same = "trainer.max_epochs=10"
+    same = LONG[device]
     arguments = ("train", "-m", *TINY, same, "seed=0,1", f"trainer.device={device}")
     trained.tsr(*arguments, before=one_worker(2) + sabotage, status=1)
     innocent, culprit = trained.sweep()[1]

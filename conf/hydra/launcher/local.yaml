@@ -1,2 +1,2 @@
-# A process for each trial, on this machine.
+# Worker processes on this machine.
 n_jobs: auto  # trials at once: as many as the cores, the GPUs and the memory allow

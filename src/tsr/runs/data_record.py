@@ -6,10 +6,13 @@ from tsr.analysis.tables import to_csv
 from tsr.config.schema import RunConfig
 from tsr.data.signset import Splits
 from tsr.runs import image_list
+from tsr.scope import last_per_call
 from tsr.tracking.artifacts import CLASS_COUNTS, IMAGES
 from tsr.tracking.dataset import dataset
 from tsr.tracking.record import Tag
 from tsr.tracking.run import Run
+
+_list_of = last_per_call(image_list.to_csv)  # once for the trials of a warm worker
 
 
 def record_datasets(run: Run, configs: Iterable[RunConfig]) -> None:
@@ -27,4 +30,4 @@ def record_data(run: Run, splits: Splits) -> None:
     run.save(CLASS_COUNTS, to_csv([{"name": name, "images": count} for name, count in counts]))
     sizes = {f"{name}_images": len(signs) for name, signs in splits.present().items()}
     run.log_once(sizes, tags={Tag.VALIDATION: splits.val.source_fingerprint} if splits.val else None)
-    run.save(IMAGES, image_list.to_csv(splits))
+    run.save(IMAGES, _list_of(splits))

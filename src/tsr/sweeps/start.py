@@ -44,7 +44,7 @@ def start_sweep(plan: Plan, command: str) -> Sweep:
 def with_hardware(plan: Plan, configs: Sequence[RunConfig]) -> list[RunConfig]:
     if plan.on_slurm:  # the rest is chosen on the node that trains
         return rule_out_bf16(configs)
-    return choose_hardware(configs, usable_cores() // capacity(plan, configs, plan.size).trials)
+    return choose_hardware(configs, usable_cores() // capacity(plan, configs, plan.size).workers)
 
 
 def require_comparable(configs: Sequence[RunConfig], is_search: bool) -> None:

@@ -38,8 +38,11 @@ def _start_server() -> None:
     resource_tracker.ensure_running()  # which would unblock the signal
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])  # or Ctrl-C during its imports prints a traceback
     try:
-        # It must import what this process does, and nothing from the working directory.
-        with variables(PYTHONPATH=os.pathsep.join(sys.path), PYTHONSAFEPATH="1"):
+        with variables(
+            PYTHONPATH=os.pathsep.join(sys.path),  # it must import what this process does
+            PYTHONSAFEPATH="1",  # and nothing from the working directory
+            PYTORCH_NVML_BASED_CUDA_CHECK="1",  # or an import that looks for a GPU would spoil it for the forks
+        ):
             forkserver.ensure_running()
     finally:
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
