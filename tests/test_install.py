@@ -38,7 +38,7 @@ def test_every_main_command_works_after_an_install(tmp_path, empty):
 
     def tsr(*arguments, status=0):
         result = subprocess.run([command, *arguments], cwd=empty.folder, capture_output=True, text=True)
-        assert result.returncode == status, result.stderr
+        assert result.returncode == status and "leaked" not in result.stderr, result.stderr
         return result.stdout + result.stderr
 
     draw_sign(14).save(empty.folder / "stop.png")

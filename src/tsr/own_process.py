@@ -5,7 +5,6 @@ multiprocessing would either fork a program that may not be safe to fork, or run
 
 import _thread
 import codecs
-import gc
 import logging
 import os
 import pickle
@@ -22,6 +21,7 @@ from pathlib import Path
 from subprocess import PIPE
 from typing import Any, BinaryIO, TypeVar, cast
 
+from tsr.collector import spare_the_collector
 from tsr.errors import InputError, TsrError, one_line
 from tsr.interrupts import deferring_ctrl_c, handle_interrupts, ignore_interrupts
 from tsr.progress import show_logs
@@ -89,7 +89,7 @@ def _wait(child: "subprocess.Popen[bytes]", relays: list[_Relay]) -> None:
 def serve(scratch: str) -> None:
     handle_interrupts()
     guard_streams()
-    gc.set_threshold(100_000)  # importing the stack makes millions of objects that all stay alive
+    spare_the_collector()
     function, level, stop_with_caller = pickle.loads(Path(scratch, "call").read_bytes())
     threading.Thread(target=_obey_caller, args=[stop_with_caller], daemon=True).start()
     show_logs()
@@ -101,7 +101,6 @@ def serve(scratch: str) -> None:
         answer = None, _portable(error)
     Path(scratch, "answer").write_bytes(pickle.dumps(answer))
     ignore_interrupts()
-    gc.freeze()  # spares the interpreter a second of collecting on its way out
 
 
 def _portable(error: Exception) -> Exception:

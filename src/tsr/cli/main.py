@@ -1,12 +1,12 @@
 """The `tsr` command: picks a subcommand, and turns errors into exit statuses."""
 
-import gc
 import importlib
 import sys
 import traceback
 from typing import NoReturn
 
 import tsr
+from tsr.collector import spare_the_collector
 from tsr.errors import InputError, TsrError, one_line, suggest
 from tsr.interrupts import handle_interrupts, ignore_interrupts
 from tsr.progress import show_logs
@@ -34,7 +34,7 @@ def main() -> NoReturn:
     handle_interrupts()
     output, _ = guard_streams()
     sys.excepthook = traceback.print_exception  # Python's own may colour it
-    gc.set_threshold(100_000)  # importing the stack makes millions of objects that all stay alive
+    spare_the_collector()
     try:
         status = _dispatch(sys.argv[1:])
         output.flush()
@@ -47,7 +47,6 @@ def main() -> NoReturn:
         print("error:", f"{error.filename}: {error.strerror}." if error.filename else one_line(error), file=sys.stderr)
         status = 2 if isinstance(error, FileNotFoundError | PermissionError | NotADirectoryError) else 1
     ignore_interrupts()
-    gc.freeze()  # spares the interpreter a second of collecting on its way out
     sys.exit(status)
 
 
