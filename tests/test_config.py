@@ -66,7 +66,7 @@ def test_defaults_are_the_plain_ones(composer):
         ("optimizer.betas=[2,0.9]", "'optimizer.betas' is [2, 0.9], which"),
         ("+optimizer.foreach=true", "'optimizer.fused' is True and 'optimizer.foreach' is True"),
         ("scheduler=plateau scheduler.factor=2", "'scheduler.factor' is 2"),
-        ("scheduler=step scheduler.step_size=0", "'scheduler' fails with scheduler.step_size=0"),
+        ("scheduler=step scheduler.step_size=0", "'scheduler.step_size' is 0, which StepLR refuses"),
         ("scheduler.warmup=0.1", "scheduler=none has no settings"),
         ("model=signnet data.size=8 data.batch_size=1", "'data.batch_size' is 1"),
         ("augmentation=batched augmentation.batch.light.exposure=1e39", "'augmentation.batch.light' fails"),

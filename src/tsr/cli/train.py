@@ -44,7 +44,7 @@ def run(arguments: list[str]) -> int:
     elif options.info:
         show_info(composer, options.overrides, options.info)
     else:
-        complete(composer, options.overrides)
+        complete(composer, options.overrides, parser.parse_intermixed_args)
     return 0
 
 

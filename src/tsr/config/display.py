@@ -2,7 +2,8 @@
 
 import os
 import re
-from collections.abc import Sequence
+from argparse import Namespace
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -73,11 +74,14 @@ def show_info(composer: Composer, overrides: Sequence[str], topic: str) -> None:
         Hydra(JOB_NAME, composer.loader).show_info(topic, composer.primary, [*groups, *forced])
 
 
-def complete(composer: Composer, overrides: list[str]) -> None:
+def complete(composer: Composer, overrides: list[str], parse: Callable[[list[str]], Namespace]) -> None:
+    """`parse` reads the line so far. Hydra 1.3's own parser lacks tsr's flags, and cannot be built on Python 3.14."""
+    from unittest.mock import patch  # imports asyncio
+
     if [key_of(line) for line in overrides] not in (["install"], ["uninstall"], ["query"]):
         raise InputError("--shell-completion takes install=SHELL or uninstall=SHELL, for bash, zsh or fish.")
     os.environ["COMP_LINE"] = re.sub(r"^(\s*\S+)\s+train\b", r"\1", os.environ.get("COMP_LINE", ""))
-    with composer.loader.active(with_plugins=True):
+    with composer.loader.active(with_plugins=True), patch("hydra._internal.utils.get_args", parse):
         try:
             Hydra(JOB_NAME, composer.loader).shell_completion(composer.primary, overrides)
         except ValueError as error:
