@@ -2,6 +2,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 WITH_SLURM ?= $(or $(TSR_SHARED),../shared)/slurm/with-slurm
 LOWEST := build/lowest
+NEWEST := build/newest
+TEST_TOOLS := grimp hypothesis jupyter_client pytest pytest-xdist
 # Between them, these use every dependency.
 WIDE_TESTS := tests/test_export.py tests/test_folder.py tests/test_output.py tests/test_photos.py \
 	tests/test_label_check.py tests/test_reports.py tests/test_slurm_limits.py \
@@ -15,8 +17,12 @@ WIDE_TESTS := tests/test_export.py tests/test_folder.py tests/test_output.py tes
 	tests/test_sweeps.py::test_a_search_prunes_and_tests_only_its_best_trial \
 	tests/test_sweeps.py::test_failing_trials_are_reported_and_the_others_go_on \
 	tests/test_mistakes.py::test_a_wrong_tracking_uri_is_named_without_its_password
+# These use the most of torch.
+TORCH_TESTS := tests/test_models.py tests/test_training.py tests/test_saliency.py tests/test_export.py \
+	tests/test_runs.py::test_reproduce_is_exact tests/test_last_epoch.py \
+	tests/test_lightning.py::test_training_on_from_the_last_epoch_gives_the_longer_run
 
-.PHONY: setup demo test test-slow test-cluster test-install test-lowest lint faults bench server-load
+.PHONY: setup demo test test-slow test-cluster test-install test-lowest test-timm lint faults bench server-load
 
 setup: .venv/installed
 
@@ -49,8 +55,21 @@ test-lowest:
 	$(PYTHON) -m venv --clear $(LOWEST)
 	$(PYTHON) tests/lowest.py > $(LOWEST)/constraints.txt
 	$(LOWEST)/bin/pip install --quiet --no-compile --constraint $(LOWEST)/constraints.txt \
-		--editable '.[onnx,postgres,slurm,tensorboard]' grimp hypothesis jupyter_client pytest pytest-xdist
+		--editable '.[onnx,postgres,slurm,tensorboard]' $(TEST_TOOLS)
 	$(LOWEST)/bin/pytest --numprocesses 2 --dist loadfile -m "not slow" $(WIDE_TESTS)
+
+# timm, with the newest torch that pyproject.toml allows, and the torchvision that goes with it.
+$(NEWEST)/installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv --clear $(NEWEST)
+	grep -v '^torch==' constraints.txt > $(NEWEST)/constraints.txt
+	$(NEWEST)/bin/pip install --quiet --no-compile --constraint $(NEWEST)/constraints.txt \
+		--editable '.[onnx,postgres,slurm,tensorboard,timm]' $(TEST_TOOLS)
+	touch $@
+
+# It downloads resnet18.a1_in1k from the Hugging Face hub.
+test-timm: $(NEWEST)/installed
+	$(NEWEST)/bin/python -c 'import timm, torch; print("timm", timm.__version__, "torch", torch.__version__)'
+	TSR_HUB=1 $(NEWEST)/bin/pytest --numprocesses 2 --dist loadfile -m "not slow" tests/backbones $(TORCH_TESTS)
 
 lint: setup
 	$(BIN)/ruff check .

@@ -24,7 +24,7 @@ from servers import free_port
 from test_photos import draw_sign, street
 
 from tsr.inference.classifier import Classifier
-from tsr.tracking.registry import PACKAGES
+from tsr.tracking.registry import FOR_BACKBONES, PACKAGES
 from tsr.transforms.arithmetic import as_arithmetic
 from tsr.transforms.colour import ToHSV
 from tsr.transforms.scaling import to_pixels
@@ -98,9 +98,9 @@ def test_a_registered_model_requires_all_that_it_imports():
     graph = grimp.build_graph("tsr", include_external_packages=True, cache_dir=None)
     used = {"tsr.inference.serving", *graph.find_descendants("tsr.models"), *graph.find_descendants("tsr.transforms")}
     imported = {name.partition(".")[0] for module in used for name in graph.find_upstream_modules(module)}
-    providers = packages_distributions()
+    providers = packages_distributions() | {name.replace("-", "_"): [name] for name in FOR_BACKBONES}
     needed = {providers[name][0].lower().replace("_", "-") for name in imported - {"tsr", *sys.stdlib_module_names}}
-    assert needed <= set(PACKAGES)
+    assert needed <= {*PACKAGES, *FOR_BACKBONES}
 
 
 def test_onnxruntime_starts_without_its_telemetry():

@@ -14,6 +14,7 @@ import psutil
 
 from tsr.errors import InputError, TsrError
 from tsr.imports import hash_files, imported_modules, needed_files, source_files
+from tsr.scope import once_per_call
 
 
 @contextmanager
@@ -52,6 +53,12 @@ def moved_here(path: Path) -> list[Path]:
     """Where an absolute path may now lie, if it moved along with the working directory."""
     tails = (Path(*path.parts[start:]) for start in range(1, len(path.parts)))
     return [tail for tail in tails if tail.exists()]
+
+
+@once_per_call
+def file_hash(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:16]
 
 
 def fingerprint_code(*folders: Path) -> str:

@@ -28,6 +28,7 @@ class Trust:
     folders: list[Path] = field(default_factory=list)
     modules: list[str] = field(default_factory=list)  # with all that is in them
     typed: list[str] = field(default_factory=list)  # single targets
+    downloads: set[str] = field(default_factory=set)  # the backbones whose weights may be fetched
 
     def flags(self, with_typed: bool = False) -> list[str]:
         """The arguments that give another command the same consent."""
@@ -39,6 +40,7 @@ class Trust:
         """Give this call the consent of the command that it works for."""
         trust(self.folders, self.modules)
         trust_typed(self.typed)
+        trusted().downloads.update(self.downloads)
 
 
 @once_per_call

@@ -171,7 +171,7 @@ def _versions(records: Sequence[RunRecord], columns: Mapping[str, Column]) -> di
     """Where the same settings gave other images or other first weights, the files have changed in between."""
     found = {}
     data = [column for key, column in columns.items() if key.startswith("data.") and key != "data.batch_size"]
-    start = [column for key, column in columns.items() if key == "init_from"]
+    start = [column for key, column in columns.items() if key in ("init_from", "model.name", "model.pretrained")]
     sources = {
         DATA_VERSION: (data, [record.tags.get(Tag.DATA) for record in records]),
         START_VERSION: (start, [record.params.get("init_hash") for record in records]),

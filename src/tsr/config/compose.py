@@ -15,9 +15,10 @@ from hydra.core.object_type import ObjectType
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
+from tsr.config.backbone import allow_downloads, chooses_weights, settle_size, unpinned
 from tsr.config.hydra_node import RUNNERS, as_tree, is_runner, plain_hydra_node
 from tsr.config.loader import Loader, label
-from tsr.config.overrides import apply, key_of, last_of_each, normalise, parse, sets_dict, value_of
+from tsr.config.overrides import apply, key_of, keys_set_by, last_of_each, normalise, parse, sets_dict, value_of
 from tsr.config.plain import MISSING, literal
 from tsr.config.primary import RUN_DATA_KEYS
 from tsr.config.references import is_own
@@ -84,7 +85,9 @@ class Composer:
         self.review(lines, Review(tree))
         typed = set(re.findall(r"[\w.]+", " ".join(lines)))
         trust_typed(target for target in targets_in(config.model_dump()) if not base or target in typed)
-        return config
+        if not base or chooses_weights(key for line in lines for key in keys_set_by(line)):
+            allow_downloads([config])
+        return unpinned(config, base) if base else config
 
     def option(self, group: str, name: str, lines: Sequence[str]) -> RunConfig:
         """tsr's defaults with one option, which may refer to the own keys of the config that `lines` give."""
@@ -110,6 +113,7 @@ class Composer:
         if "init_from" in map(key_of, first) or not base:
             _start_from(tree, base, [key_of(line) for line in groups])
         apply(tree, [line for line in values if line not in first])
+        settle_size(tree)
         return tree
 
     def runners(self, lines: Sequence[str]) -> dict[str, Any]:

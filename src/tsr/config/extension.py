@@ -12,6 +12,7 @@ from typing import Any
 from hydra.core.override_parser.types import Quote, QuotedString
 from omegaconf import DictConfig, OmegaConf
 
+from tsr.config.backbone import allow_downloads, chooses_weights, unpinned
 from tsr.config.compose import Composer
 from tsr.config.hydra_node import RUNNERS, is_runner
 from tsr.config.overrides import apply, key_of, keys_set_by, normalise, sets_dict, value_of
@@ -172,7 +173,9 @@ class _Grid:
         self.review.add(tree := composer.tree(lines))
         saved, before, after = (c.model_dump() for c in (base.config, finish(self._tree(base)), finish(tree)))
         given = {key, f"choices.{key}"} if is_option else keys_set_by(line)
-        config = RunConfig.checked(_merged(saved, before, after, given))
+        config = unpinned(RunConfig.checked(_merged(saved, before, after, given)), base.config)
+        if chooses_weights(given):
+            allow_downloads([config])
         if _data_settings(config) != _data_settings(base.config) and "data.fingerprint" not in given:
             config = config.changed("data", fingerprint=None)
             if config.data.source.get("legacy") and not _same_split(config, base.config):

@@ -1,6 +1,5 @@
 """Starting from a trained model. A run is known by its id, and a file by its content."""
 
-import hashlib
 import logging
 import os
 import re
@@ -10,9 +9,10 @@ from typing import Any
 
 import torch
 
+from tsr.config.backbone import pin_pretrained, pretrained_file
 from tsr.config.schema import RunConfig
 from tsr.errors import InputError
-from tsr.files import moved_here
+from tsr.files import file_hash, moved_here
 from tsr.inference.classifier import Classifier
 from tsr.inference.model_file import MAX_BYTES
 from tsr.migrations import UNRECORDED
@@ -85,7 +85,10 @@ def inherited(source: str, overridden: Sequence[str]) -> dict[str, Any]:
 def find_source(config: RunConfig) -> RunConfig:
     """A saved config, pointed at the file that has its `init_hash`, which may have moved with the project."""
     if not config.init_from:
-        return config
+        if (found := pin_pretrained(config)).init_hash != config.init_hash and config.init_hash:
+            message = f"the pretrained weights in {pretrained_file(config)} are not those that this run started from."
+            raise SourceChangedError(f"{message} Put the old file back.", found)
+        return found
     path, wanted = Path(config.init_from), config.init_hash
     if not (wanted and path.is_absolute()):
         return config.model_copy(update=pinned(config.init_from))
@@ -103,10 +106,7 @@ def find_source(config: RunConfig) -> RunConfig:
 @once_per_call
 def _file_hash(place: str) -> str | None:
     """Cached as the model is, so that both stay those of one file."""
-    if Path(place).stat().st_size > MAX_BYTES:
-        return None
-    with Path(place).open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()[:16]
+    return file_hash(Path(place)) if Path(place).stat().st_size <= MAX_BYTES else None
 
 
 @once_per_call

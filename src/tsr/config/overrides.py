@@ -1,6 +1,7 @@
 """Command-line overrides, in Hydra's grammar, and what they do to a config."""
 
 import inspect
+import os
 import re
 from collections.abc import Callable, Iterator, Sequence
 from difflib import get_close_matches
@@ -32,7 +33,8 @@ ADDABLE = re.compile(
 COMPONENT = Kind(
     "a component", ("tsr.data", "tsr.models", "tsr.training", "tsr.transforms", "torch.optim", "albumentations")
 )
-PROVIDED = {"channels", "classes", "size", "params", "optimizer", "total_steps"}  # by tsr, so no config may set them
+# By tsr, so no config may set them.
+PROVIDED = {"channels", "classes", "size", "params", "optimizer", "total_steps", "pretrained_file"}
 
 
 def normalise(line: str, sweeping: bool = False) -> str:
@@ -44,7 +46,12 @@ def normalise(line: str, sweeping: bool = False) -> str:
         return f"{key.lstrip('+')}={value}"  # every defaults list has these, so there is nothing to add
     if key.lstrip("+") == NAME:  # no YAML file needs to have it, and a sweep has only one
         key, line, sweeping = f"++{NAME}", f"++{NAME}={value}", False
-    if key.lstrip("+") not in TEXT_KEYS or value == "null" or re.fullmatch(r"""(['"]).*\1|\$\{.*""", value):
+    is_path = key.lstrip("+") == "model.pretrained" and value not in ("true", "false") and os.path.exists(value)  # noqa: PTH110
+    if (
+        not (is_path or key.lstrip("+") in TEXT_KEYS)
+        or value == "null"
+        or re.fullmatch(r"""(['"]).*\1|\$\{.*""", value)
+    ):
         return line
     several = sweeping and not Path(value).expanduser().exists()
     texts = value.split(",") if several else [value]

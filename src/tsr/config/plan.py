@@ -11,6 +11,7 @@ from omegaconf import DictConfig, OmegaConf
 from pydantic import Field
 
 from tsr.components import Count, Share
+from tsr.config.backbone import allow_downloads
 from tsr.config.compose import Composer
 from tsr.config.hydra_node import is_runner
 from tsr.config.loader import SLURM
@@ -143,7 +144,7 @@ def make_plan(composer: Composer, arguments: Sequence[str], multirun: bool) -> P
     search, space = None, []
     if sweeper == "optuna" and (swept or "hydra/sweeper" in typed):  # an experiment's search may be pinned to one trial
         search = SearchSettings.checked({k: v for k, v in hydra["sweeper"].items() if k != "params"}, "hydra.sweeper.")
-        space = [line for line in grids[0] if is_sweep(line) and not composer.chooses_option(line)]
+        space = [line for line in grids[0] if is_sweep(line) and not _needs_composing(composer, line)]
         if not swept:
             raise InputError("a search needs -m and something to vary, such as 'optimizer.lr=interval(1e-4,1e-2)'.")
         grids = [[line for line in grid if line not in space] for grid in grids]
@@ -156,6 +157,7 @@ def make_plan(composer: Composer, arguments: Sequence[str], multirun: bool) -> P
     composer.review([*itertools.chain(*grids), *space], review)
     trust_typed(targets_in([trial.config.model_dump() for trial in trials]))
     trust_typed(_drawn_targets(composer, space, trials))
+    allow_downloads(trial.config for trial in trials)
     experiment = typed.get("experiment", "~")
     named = "" if experiment.startswith("~") or is_sweep(experiment) else value_of(experiment)
     name = ": ".join(filter(None, [named and setting_text(named), " × ".join(key for key in swept if key in typed)]))
@@ -184,6 +186,11 @@ def with_seeds(plan: Plan, lines: Sequence[str]) -> Plan:
 def require_size(trials: int) -> None:
     if trials > MAX_TRIALS:
         raise InputError(f"this sweep has {trials:,} trials, and the limit is {MAX_TRIALS:,}. Split it, or search.")
+
+
+def _needs_composing(composer: Composer, line: str) -> bool:
+    """An option of a group, or a backbone, which brings its own input size and weights."""
+    return composer.chooses_option(line) or bool(keys_set_by(line) & {"model.name", "model.pretrained"})
 
 
 def _lists_seeds(line: str) -> bool:

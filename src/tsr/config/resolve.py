@@ -21,6 +21,7 @@ from omegaconf.errors import (
 from tsr.config.references import is_own
 from tsr.config.schema import RunConfig
 from tsr.errors import InputError, one_line
+from tsr.models.zoo import is_backbone
 from tsr.scope import once_per_call
 
 HYDRA_VALUES = "runtime.cwd, runtime.choices.GROUP, job.name, job.config_name and job.override_dirname"
@@ -39,6 +40,10 @@ def finish(tree: DictConfig) -> RunConfig:
     data = values.get("data")
     if isinstance(data, dict) and isinstance(data.get("root"), str):
         data |= _anchored(data["root"], data.get("labels"))
+    model = values.get("model")
+    if isinstance(model, dict) and is_backbone(model) and isinstance(place := model.get("pretrained"), str) and place:
+        with config_errors():  # a link keeps its name, which says that it leads to safetensors
+            model["pretrained"] = str(Path(place).expanduser().absolute())
     return RunConfig.checked(values)
 
 

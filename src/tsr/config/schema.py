@@ -146,9 +146,9 @@ class TrainerConfig(Section):
 class RunConfig(Section):
     choices: dict[str, str | None] = Field(default_factory=dict)  # the option that each group was composed from
     seed: Seed = 0
-    scaling: Literal["symmetric", "unit", "standard", "log"] = "symmetric"
+    scaling: Literal["symmetric", "unit", "standard", "log", "model"] = "symmetric"
     init_from: str | None = None
-    init_hash: str | None = None  # of the file that `init_from` names
+    init_hash: str | None = None  # of the file that `init_from` names, or else of a backbone's pretrained weights
     data: DataConfig
     model: Spec
     preprocessing: Part = Field(default_factory=dict)

@@ -9,6 +9,7 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Quote, QuotedString, RangeSweep
 from omegaconf import DictConfig, OmegaConf
 
+from tsr.config.backbone import WEIGHT_KEYS, has_backbone
 from tsr.config.compose import Composer
 from tsr.config.hydra_node import plain_hydra_node
 from tsr.config.overrides import key_of, keys_set_by, parse, sets_dict, value_of
@@ -65,9 +66,11 @@ def links_of(tree: DictConfig, space: Sequence[str]) -> tuple[dict[str, str], di
     written: Any = OmegaConf.to_container(tree)
     values = {key: value for key, value in leaves(written).items() if not overlap(key, ["hydra"])}
     drawn = {key for line in space for key in keys_set_by(line)}
-    source = written["hydra"].get("init_from")
-    if any(overlap(key, referred_to(values, [("init_from", source)])) for key in drawn):
-        raise InputError(f"'init_from' is {source}, which depends on a searched key. Search over init_from itself.")
+    sources = {"init_from": written["hydra"].get("init_from")}
+    sources |= {key: values.get(key) for key in WEIGHT_KEYS if has_backbone(tree)}
+    for name, source in sources.items():
+        if any(overlap(key, referred_to(values, [(name, source)])) for key in drawn):
+            raise InputError(f"'{name}' is {source}, which depends on a searched key. Search over {name} itself.")
     starts = [(key, value) for key, value in values.items() if not is_own(key)]
     in_use = referred_to(values, [*starts, *((key_of(line), line.partition("=")[2]) for line in space)]) | drawn
     links, own = {}, OmegaConf.create({key: value for key, value in written.items() if is_own(str(key))})

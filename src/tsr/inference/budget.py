@@ -4,7 +4,7 @@ import json
 import math
 import threading
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cache, partial
 from pathlib import Path
@@ -15,10 +15,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn.modules.module import register_module_module_registration_hook as on_new_layer
 from torch.nn.modules.module import register_module_parameter_registration_hook as on_new_parameter
+from torch.overrides import TorchFunctionMode
 
 from tsr.components import Spec
-from tsr.errors import InputError
+from tsr.errors import InputError, blame
 from tsr.limits import is_out_of_memory, stays_within
+from tsr.models.backbone import Backbone
 from tsr.transforms.pipeline import Preprocessing
 from tsr.trust import trusted
 
@@ -66,6 +68,8 @@ class Extent(NamedTuple):
 
 def measure(network: nn.Module, key: str, channels: int, height: int, width: int) -> Extent:
     """Refuse a network that needs too much for one image. A batch of no images shows that at no cost."""
+    if isinstance(network, Backbone):
+        return _measure_on_image(network, key, channels, height, width)
     widest, multiply_adds = channels * height * width, 0
 
     def count(layer: nn.Conv2d, inputs: tuple[Tensor, ...]) -> None:
@@ -82,12 +86,47 @@ def measure(network: nn.Module, key: str, channels: int, height: int, width: int
         if widest <= MAX_ACTIVATIONS:
             with suppress(Exception):  # the image does not fit the network, which its first real use will say
                 result = network.eval()(torch.zeros(0, channels, height, width))
+    _require_small(widest, multiply_adds, key, height, width)
+    return Extent(widest, tuple(result.shape[1:]) if isinstance(result, Tensor) else None)
+
+
+def _measure_on_image(network: nn.Module, key: str, channels: int, height: int, width: int) -> Extent:
+    """Attention cannot take a batch of no images. So take one, and stop at the first operation past a limit."""
+    with ExitStack() as undo, torch.no_grad(), blame(key, f"fails on {channels}×{height}×{width} images"):
+        undo.callback(network.train)
+        network.eval()
+        with _Meter(partial(_require_small, key=key, height=height, width=width)) as meter:
+            result = network(torch.zeros(1, channels, height, width))
+    return Extent(meter.widest, tuple(result.shape[1:]))
+
+
+class _Meter(TorchFunctionMode):
+    def __init__(self, check: Callable[[int, int], None]) -> None:
+        super().__init__()
+        self.check, self.widest, self.multiply_adds = check, 1, 0
+
+    def __torch_function__(
+        self, function: Callable[..., Any], types: Any, args: Sequence[Any] = (), kwargs: dict[str, Any] | None = None
+    ) -> Any:
+        result, name = function(*args, **(kwargs or {})), getattr(function, "__name__", "")
+        if isinstance(result, Tensor):
+            self.widest = max(self.widest, result.numel())
+            if name in ("conv2d", "linear") and len(args) > 1:
+                self.multiply_adds += result.numel() * math.prod(args[1].shape[1:])
+            elif name == "matmul":
+                self.multiply_adds += result.numel() * args[0].shape[-1]
+            elif name == "scaled_dot_product_attention" and len(args) > 1:
+                self.multiply_adds += 2 * result.numel() * args[1].shape[-2]
+            self.check(self.widest, self.multiply_adds)
+        return result
+
+
+def _require_small(widest: int, multiply_adds: int, key: str, height: int, width: int) -> None:
     if widest > MAX_ACTIVATIONS or multiply_adds > MAX_MULTIPLY_ADDS:
         raise InputError(
             f"'{key}' is too large for {height}×{width} images: the limits are {MAX_ACTIVATIONS:,} values in a layer "
             f"and {MAX_MULTIPLY_ADDS:,} multiply-adds."
         )
-    return Extent(widest, tuple(result.shape[1:]) if isinstance(result, Tensor) else None)
 
 
 def check_transforms(section: Spec, key: str, size: int) -> None:

@@ -21,10 +21,12 @@ from tsr.inference.calibration import best_temperature
 from tsr.inference.detection import LONGEST
 from tsr.inference.model_file import USUAL_MARGIN, Blueprint, Header, format_for, read_header
 from tsr.inference.predictions import Predictions
+from tsr.models.backbone import Backbone
 from tsr.models.finder import Finder
 from tsr.models.layers import plain_layers, use_plain_layers
 from tsr.models.precision import full_precision
 from tsr.models.summary import Layer, summarise
+from tsr.models.zoo import is_backbone
 from tsr.targets import Kind
 from tsr.transforms.pipeline import Preprocessing
 from tsr.transforms.scaling import scale, to_pixels
@@ -35,7 +37,8 @@ log = logging.getLogger(__name__)
 MODEL = Kind("a model", ("tsr.models",), nn.Module)
 DETECTOR = Kind("a detector", ("tsr.models.finder",), Finder)
 CPU_BATCH, GPU_BATCH = 128, 1024
-BATCH_VALUES = 2**27  # in one layer of a model from a file, for a whole batch
+BATCH_VALUES = 2**27  # in one layer of a backbone or of a model from a file, for a whole batch
+REBUILT = 4  # timm builds a pruned model in full, and then replaces its layers
 MIN_TEMPERATURE, MAX_TEMPERATURE = 0.001, 1000
 VIEW_FAULT = "view size is not compatible"  # torch's words when `view` meets a tensor with its channels last
 
@@ -47,7 +50,9 @@ def scoring_batch(device: str) -> int:
 class Classifier(nn.Module):
     temperature: Tensor
 
-    def __init__(self, blueprint: Blueprint, most_parameters: int = MAX_PARAMETERS) -> None:
+    def __init__(
+        self, blueprint: Blueprint, most_parameters: int = MAX_PARAMETERS, pretrained_file: Path | None = None
+    ) -> None:
         super().__init__()
         self.blueprint = blueprint
         self.class_names = blueprint.class_names
@@ -56,7 +61,12 @@ class Classifier(nn.Module):
         check_transforms(blueprint.preprocessing, "preprocessing", blueprint.size)
         self.preprocessing = Preprocessing(blueprint.preprocessing)
         self.shape = height, width, channels = self.preprocessing.check(blueprint.size)
-        given = {"channels": channels, "classes": self.outputs, "size": height}
+        given: dict[str, object] = {"channels": channels, "classes": self.outputs, "size": height}
+        if is_backbone(blueprint.model):
+            given["pretrained_file"] = pretrained_file
+            most_parameters = min(REBUILT * most_parameters, MAX_PARAMETERS)
+        elif blueprint.scaling == "model":
+            raise InputError("'scaling' is model, but only model=timm has a scaling of its own. Set scaling=symmetric.")
         # The user's network may build parts that it then drops.
         with parameter_budget("model", most_parameters if is_builtin(blueprint.model) else MAX_PARAMETERS):
             self.network: nn.Module = build(blueprint.model, MODEL, "model", **given)
@@ -87,14 +97,19 @@ class Classifier(nn.Module):
         return logits if with_unknown or not self.finder else logits[:, :-1]
 
     def network_input(self, pixels: Tensor) -> Tensor:
-        return scale(pixels, self.blueprint.scaling).contiguous(memory_format=self.memory_format)
+        if isinstance(self.network, Backbone) and self.blueprint.scaling == "model":
+            scaled = self.network.normalise(pixels)
+        else:
+            scaled = scale(pixels, self.blueprint.scaling)
+        return scaled.contiguous(memory_format=self.memory_format)
 
     @torch.no_grad()
     def logits(self, prepared: Tensor, with_unknown: bool = False) -> Tensor:
         """For any number of uint8 images that have been through `preprocessing`."""
         device = next(self.parameters()).device
         count = scoring_batch(device.type)
-        batches = prepared.split(min(count, BATCH_VALUES // self.extent.widest) if self.origin else count)
+        is_bounded = self.origin or isinstance(self.network, Backbone)
+        batches = prepared.split(min(count, BATCH_VALUES // self.extent.widest) if is_bounded else count)
         try:
             with full_precision(device.type):
                 logits = torch.cat([self(to_pixels(batch.to(device)), with_unknown) for batch in batches])
@@ -127,6 +142,7 @@ class Classifier(nn.Module):
         ours, theirs = self.network.state_dict(), source.network.state_dict()
         if source.class_names != self.class_names or bool(source.finder) != bool(self.finder):
             heads = [name for name, module in self.network.named_modules() if isinstance(module, nn.Linear)][-1:]
+            heads = self.network.classifiers if isinstance(self.network, Backbone) else heads
             theirs |= {key: ours[key] for key in ours if key.rpartition(".")[0] in heads}
         if {key: value.shape for key, value in ours.items()} != {key: value.shape for key, value in theirs.items()}:
             raise InputError("'init_from' is a different network. Leave 'model' and its shape as the source has them.")
@@ -173,7 +189,8 @@ class Classifier(nn.Module):
         except (safetensors.SafetensorError, AttributeError, LookupError, ValueError, TypeError, RuntimeError) as error:
             raise InputError(f"{what} is damaged, or is not a tsr model ({one_line(error)[:120]}).") from error
         classifier.origin = what
-        if not is_builtin(classifier.eval().blueprint.model) and classifier._needs_contiguous():
+        model = classifier.eval().blueprint.model
+        if (is_backbone(model) or not is_builtin(model)) and classifier._needs_contiguous():
             classifier.arrange(torch.contiguous_format)
         return classifier
 

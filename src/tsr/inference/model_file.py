@@ -11,6 +11,7 @@ from tsr.components import Spec, describe
 from tsr.errors import InputError, require_format
 from tsr.limits import MAX_VALUES, require_plain
 from tsr.migrations import migrate_model
+from tsr.models.zoo import is_backbone
 
 FORMAT = 2
 USUAL_MARGIN = 0.13  # around a sign in GTSRB, as a share of its side
@@ -28,7 +29,7 @@ class Blueprint:
 
     model: Spec
     preprocessing: Spec
-    scaling: Literal["symmetric", "unit", "standard", "log"]
+    scaling: Literal["symmetric", "unit", "standard", "log", "model"]
     size: Annotated[int, Field(ge=8, le=512, strict=True)]
     class_names: Annotated[tuple[str, ...], Field(min_length=1)]
     choices: dict[str, str | None] = field(default_factory=dict)
@@ -39,7 +40,7 @@ class Blueprint:
 def format_for(blueprint: Blueprint) -> int:
     """The lowest that describes it, so that earlier releases can read the file if at all possible."""
     described = {"model": blueprint.model, "preprocessing": blueprint.preprocessing, "finder": blueprint.finder}
-    return 1 if migrate_model(described, 1) == described else FORMAT
+    return 1 if migrate_model(described, 1) == described and not is_backbone(blueprint.model) else FORMAT
 
 
 class Header(NamedTuple):

@@ -93,6 +93,7 @@ class _Trace(TorchFunctionMode):
     def __init__(self, inputs: Tensor) -> None:
         super().__init__()
         self.maps = {id(inputs): _Map(inputs, np.ones(2), False)}  # in the order of their making
+        self.turned: dict[int, _Map] = {}  # those with their channels last, as a layer norm takes them
         self.first: Tensor | None = None
         self.obstacle = "it has no 2-D convolution that tsr can see"
 
@@ -106,6 +107,8 @@ class _Trace(TorchFunctionMode):
 
     def _follow(self, name: str, args: Sequence[Any], kwargs: dict[str, Any], result: Tensor) -> None:
         given = [x for arg in (*args, *kwargs.values()) for x in (arg if isinstance(arg, list | tuple) else [arg])]
+        if self._follow_turned(name, given, result):
+            return
         sources = [self.maps[id(x)] for x in given if id(x) in self.maps]
         source = max(sources, key=lambda found: found.values.shape[2], default=None)
         sides, convolves = np.array(result.shape[2:]), name == "conv2d"
@@ -127,6 +130,20 @@ class _Trace(TorchFunctionMode):
             return
         self.maps.pop(id(result), None)  # an operation in place makes it anew
         self.maps[id(result)] = _Map(result, span, convolves or any(found.learnt for found in sources))
+
+    def _follow_turned(self, name: str, given: list[Any], result: Tensor) -> bool:
+        """There and back again, as in ConvNeXt, with at most a layer norm between."""
+        order = [x for x in given if isinstance(x, int)] if name == "permute" else None
+        source = id(given[0]) if given else None
+        if order == [0, 2, 3, 1] and source in self.maps:
+            self.turned[id(result)] = self.maps[source]._replace(values=result)
+        elif name == "layer_norm" and source in self.turned:
+            self.turned[id(result)] = self.turned[source]._replace(values=result)
+        elif order == [0, 3, 1, 2] and source in self.turned:
+            self.maps[id(result)] = self.turned[source]._replace(values=result)
+        else:
+            return False
+        return True
 
 
 def _grad_cam(classifier: Classifier, images: Tensor, classes: Tensor) -> Tensor:

@@ -17,12 +17,13 @@ class Layer(NamedTuple):
 def summarise(network: nn.Module, channels: int, height: int, width: int) -> list[Layer]:
     """The layers in the order that they run. Multiply-adds are per image, of convolutions and dense layers."""
     layers = []
-    names = {module: name for name, module in network.named_modules() if not list(module.children())}
+    names = {module: name for name, module in network.named_modules() if _is_layer(module)}
 
     def record(module: nn.Module, inputs: tuple[Tensor, ...], output: object) -> None:
         shape = tuple(output.shape[1:]) if isinstance(output, Tensor) else ()
-        parameters = sum(parameter.numel() for parameter in module.parameters())
-        layers.append(Layer(names[module], type(module).__name__, shape, parameters, _multiply_adds(module, inputs)))
+        parameters = sum(parameter.numel() for parameter in module.parameters(recurse=False))
+        cost = _multiply_adds(module, inputs, output)
+        layers.append(Layer(names[module], type(module).__name__, shape, parameters, cost))
 
     hooks = [module.register_forward_hook(record) for module in names]
     training = network.training
@@ -36,13 +37,22 @@ def summarise(network: nn.Module, channels: int, height: int, width: int) -> lis
 
 def layer_table(layers: list[Layer]) -> str:
     total = Layer("total", "", (), sum(x.parameters for x in layers), sum(x.multiply_adds for x in layers))
-    lines = [f"{'layer':<16}{'kind':<20}{'output':<14}{'parameters':>12}{'multiply-adds':>16}"]
+    first, second = max([16, *(len(x.name) + 1 for x in layers)]), max([20, *(len(x.kind) + 1 for x in layers)])
+    lines = [f"{'layer':<{first}}{'kind':<{second}}{'output':<14}{'parameters':>12}{'multiply-adds':>16}"]
     for name, kind, shape, parameters, multiply_adds in [*layers, total]:
-        lines.append(f"{name:<16}{kind:<20}{'×'.join(map(str, shape)):<14}{parameters:>12,}{multiply_adds:>16,}")
+        output = "×".join(map(str, shape))
+        lines.append(f"{name:<{first}}{kind:<{second}}{output:<14}{parameters:>12,}{multiply_adds:>16,}")
     return "\n".join(lines) + "\n"
 
 
-def _multiply_adds(module: nn.Module, inputs: tuple[Tensor, ...]) -> int:
+def _is_layer(module: nn.Module) -> bool:
+    """It has no parts, or weights of its own, as a batch norm with a built-in activation does."""
+    return not list(module.children()) or bool(list(module.parameters(recurse=False)))
+
+
+def _multiply_adds(module: nn.Module, inputs: tuple[Tensor, ...], output: object) -> int:
+    if isinstance(module, nn.Conv2d) and type(module).__module__.startswith("timm.") and isinstance(output, Tensor):
+        return output.numel() * module.weight[0].numel()  # it may pad its input itself
     if isinstance(module, nn.Conv2d):  # the plain convolution's output, whatever a subclass adds
         return nn.Conv2d.forward(module, inputs[0]).numel() * module.weight[0].numel()
     if isinstance(module, nn.Linear):

@@ -17,11 +17,12 @@ from tsr.runs.saved import try_saved
 from tsr.runs.train import start_run, train_here
 from tsr.runs.watchers import addons_of
 from tsr.tasks.recipes import recipe_of
-from tsr.tracking.artifacts import CHECKPOINT, CONFIG, LAST_EPOCH
+from tsr.tracking.artifacts import CHECKPOINT, CONFIG, LAST_EPOCH, MODEL
 from tsr.tracking.names import Name
 from tsr.tracking.record import FINISHED, PRUNED, RunRecord, Tag
 from tsr.tracking.run import Run
 from tsr.tracking.store import Store
+from tsr.training.last_epoch import as_checkpoint
 
 log = logging.getLogger(__name__)
 EPOCHS = "trainer.max_epochs"
@@ -40,12 +41,13 @@ def extend_run(
     if mixed := ", ".join(changed) or source.record.tags.get(Tag.CODE_CHANGED):
         tags[Tag.CODE_CHANGED] = mixed[:2000]
     automatic = f"{source.record.name.partition(f' {EPOCHS}=')[0]} {EPOCHS}={config.trainer.max_epochs}"
+    checkpoint = as_checkpoint(source.read(LAST_EPOCH), source.read(MODEL)) if source.has(LAST_EPOCH) else None
     run = start_run(store, config, name or automatic, tags)
     log.info("run %s: %s", run.id, run.record.name)
     with run.truthful():
-        if source.has(LAST_EPOCH):
+        if checkpoint:
             record_upgrade(run, records_of([source]), now)
-            run.save(CHECKPOINT, source.read(LAST_EPOCH))
+            run.save(CHECKPOINT, checkpoint)
         else:
             log.info("the source did not keep its optimizer's state, so its epochs are trained again first")
     return train_here(run, config)

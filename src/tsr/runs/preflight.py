@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Sequence
 
+from tsr.config.init_from import find_source
 from tsr.config.schema import DataConfig, RunConfig
 from tsr.data.checks import describe, doubts, faults
 from tsr.errors import InputError, listed
@@ -24,7 +25,8 @@ def preflight(configs: Sequence[RunConfig]) -> list[RunConfig]:
 
 
 def check(configs: Sequence[RunConfig]) -> list[RunConfig]:
-    """The configs, with the fingerprint of their data."""
+    """The configs, with the fingerprint of their data and the hash of their pretrained weights."""
+    configs = [config if config.init_from else find_source(config) for config in configs]
     configs = _with_data(with_working_kernels(configs), _check_data)
     for source in {config.init_from for config in configs if config.init_from and config.init_from.isalnum()}:
         if changed := changed_model_code(open_store().run(source)):

@@ -39,7 +39,7 @@ FORMAT = 2
 PACKAGES = (
     "torch", "pytorch-lightning", "torchmetrics", "numpy", "scipy", "numba", "llvmlite", "albumentations", "albucore",
     "simsimd", "stringzilla", "opencv-python-headless", "pillow", "pillow-heif", "optuna", "hydra-core", "omegaconf",
-    "mlflow",
+    "mlflow", "timm",
 )  # fmt: skip
 MAX_VALUES = 200_000
 USERS_OWN = Kind("the user's code", packages=())

@@ -6,6 +6,8 @@ from contextlib import suppress
 from typing import NamedTuple
 
 import torch
+from pytorch_lightning.callbacks import StochasticWeightAveraging
+from torch.nn.modules.batchnorm import _BatchNorm
 from torch.optim.lr_scheduler import ReduceLROnPlateau
 
 from tsr.config.schema import RunConfig
@@ -17,9 +19,10 @@ from tsr.runs.watchers import addons_of
 from tsr.scope import once_per_call
 from tsr.tasks.registry import task_of
 from tsr.tasks.task import Rehearsal, Task
+from tsr.training.addons import Addons
 from tsr.training.checkpoint import require_storable
 from tsr.training.fit import can_bundle, try_trainer
-from tsr.training.module import DivergedError
+from tsr.training.module import DivergedError, TaskModule
 from tsr.training.recipe import within_limit
 
 BATCHES = 101  # in an epoch, until the data is known: no round share of them is exactly one, which OneCycleLR refuses
@@ -80,6 +83,7 @@ def _try_epoch(task: Task, rehearsal: Rehearsal) -> None:
     addons = addons_of(config, "rehearsal")
     scores = [name for name in task.scores if config.data.val_share != 0 or not name.startswith("val_")]
     addons.check(scores, recipe.keep_best, config.trainer.memory_format == "contiguous")
+    _protect_frozen_statistics(module, addons)
     if not (bundled := can_bundle(module, addons)):
         with blame("callbacks", "cannot be used together"):
             try_trainer(module, addons)
@@ -124,6 +128,13 @@ def _try_step(rehearsal: Rehearsal, bundled: bool) -> None:
         module.optimizer_step(0, 0, module.optimizer, closure)
     if not module.rates:
         raise InputError("'optimizer' ignores the closure that Lightning gives to its `step`. Call it there first.")
+
+
+def _protect_frozen_statistics(module: TaskModule, addons: Addons) -> None:
+    """SWA resets every batch norm, and one that stays in evaluation mode would not measure its statistics again."""
+    for key in (key for key, found in addons.callbacks.items() if isinstance(found, StochasticWeightAveraging)):
+        if any(isinstance(layer, _BatchNorm) and not layer.training for layer in module.train().modules()):
+            raise InputError(f"'{key}' would erase the statistics of frozen batch norm layers. Use callbacks=ema.")
 
 
 def _require_validation(config: RunConfig, plateau: bool) -> None:

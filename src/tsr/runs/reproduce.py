@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from tsr.config.backbone import chooses_weights
 from tsr.config.compose import Composer
 from tsr.config.init_from import SourceChangedError, find_run, find_source
 from tsr.config.overrides import key_of
@@ -41,11 +42,14 @@ def reproduce(reference: str, overrides: Sequence[str], composer: Composer, comm
     source, source_id, saved = _read_source(reference)
     compare = source is not None and not overrides
     config = fit_to_machine(saved)
+    keys = set(map(key_of, overrides))
+    starts_elsewhere = "init_from" in keys or (not saved.init_from and ("init_hash" in keys or chooses_weights(keys)))
     try:
-        config = config if "init_from" in map(key_of, overrides) else find_source(config)
+        config = config if starts_elsewhere else find_source(config)
     except SourceChangedError as error:
         if not compare:
-            raise InputError(f"{error} To start from the new one, add init_from={saved.init_from}.") from error
+            remedy = f"init_from={saved.init_from}" if saved.init_from else "init_hash=null"
+            raise InputError(f"{error} To start from the new one, add {remedy}.") from error
         config = error.config
     _try_with_todays_code(composer.config(overrides, config), source)
     try:
@@ -129,7 +133,10 @@ def _causes(source: Run, saved: RunConfig, run: Run, config: RunConfig) -> list[
     replaced = saved.init_hash not in (None, UNRECORDED, config.init_hash)
     changes = {
         "data": _changes({"fingerprint": saved.data.fingerprint}, {"fingerprint": config.data.fingerprint}),
-        "init_from": [f"{config.init_from} has been replaced"] if replaced else [],
+        "init_from": [f"{config.init_from} has been replaced"] if replaced and config.init_from else [],
+        "pretrained weights": [f"their hash was {saved.init_hash}, is {config.init_hash}"]
+        if replaced and not config.init_from
+        else [],
         "code": _code_changes(before, after),
         "versions": _changes(before.versions, after.versions),
         "hardware": _changes(old, new),

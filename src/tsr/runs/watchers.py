@@ -18,6 +18,7 @@ from tsr.tracking.artifacts import CHECKPOINT, LAST_EPOCH, PROFILE
 from tsr.tracking.run import Run
 from tsr.training.addons import Addons, build_addons
 from tsr.training.checkpoint import Checkpoint, dump_checkpoint
+from tsr.training.last_epoch import dump_last_epoch
 from tsr.training.module import TaskModule
 
 log = logging.getLogger(__name__)
@@ -72,7 +73,12 @@ class Record:
             raise PrunedError
 
     def keep_last(self, checkpoint: Checkpoint) -> None:
-        self.run.save(LAST_EPOCH if self.is_last else CHECKPOINT, dump_checkpoint(checkpoint))
+        if self.is_last:
+            is_final = bool(self.module.batch_sizes)  # no callback will put a last touch to the weights
+            kept = self.module.best_weights or (self.module.model.state_dict() if is_final else {})
+            self.run.save(LAST_EPOCH, dump_last_epoch(checkpoint, kept))
+        else:
+            self.run.save(CHECKPOINT, dump_checkpoint(checkpoint))
         self.goes_on = not self.is_last
 
     def log_curves(self) -> None:

@@ -1,9 +1,11 @@
 """The sections that every task reads alike: the optimizer, its schedule, the stop rule and Lightning's loop."""
 
+from collections.abc import Iterable
 from dataclasses import fields
 from functools import partial
 from inspect import isclass
 
+from torch import nn
 from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LRScheduler, ReduceLROnPlateau
 
@@ -11,6 +13,7 @@ from tsr.components import build, parameters_of
 from tsr.config.schema import RunConfig
 from tsr.monitor import Monitor
 from tsr.targets import Kind, locate
+from tsr.training.rates import rates_for_groups, with_scaled_rates
 from tsr.training.recipe import Loop, Recipe
 
 OPTIMIZER = Kind("an optimizer", ("torch.optim", "tsr.training.muon"), Optimizer)
@@ -29,7 +32,7 @@ def recipe_of(config: RunConfig, monitor: Monitor) -> Recipe:
             spec = spec | {"mode": monitor.mode}  # `max` means the monitor's best
         scheduler = partial(_scheduler, spec, kind)
     return Recipe(
-        optimizer=lambda parameters: build(config.optimizer, OPTIMIZER, "optimizer", params=list(parameters)),
+        optimizer=partial(_optimizer, config.optimizer),
         epochs=trainer.max_epochs,
         seed=config.seed,
         scheduler=scheduler,
@@ -43,5 +46,10 @@ def recipe_of(config: RunConfig, monitor: Monitor) -> Recipe:
     )
 
 
+def _optimizer(spec: dict[str, object], parameters: Iterable[nn.Parameter]) -> Optimizer:
+    return with_scaled_rates(build(spec, OPTIMIZER, "optimizer", params=list(parameters)))
+
+
 def _scheduler(spec: dict[str, object], kind: Kind, optimizer: Optimizer, total_steps: int) -> LRScheduler:
+    spec = rates_for_groups(spec, optimizer) if kind is TORCH_SCHEDULER else spec
     return build(spec, kind, "scheduler", optimizer=optimizer, total_steps=total_steps)

@@ -45,16 +45,21 @@ class Checkpoints(TorchCheckpointIO):
         return self.held if path == IN_MEMORY else super().load_checkpoint(path, *arguments, **options)
 
 
-def dump_checkpoint(checkpoint: Checkpoint) -> bytes:
-    return _dump({**checkpoint, "format": FORMAT})
+def dump_checkpoint(checkpoint: Checkpoint, version: int = FORMAT) -> bytes:
+    return _dump({**checkpoint, "format": version})
+
+
+def read_checkpoint(content: bytes) -> Checkpoint:
+    """As it was stored. A damaged one raises whatever reading it does."""
+    if zipfile.ZipFile(io.BytesIO(content)).testzip():  # torch.load skips the checksums
+        raise ValueError("a checksum is wrong")
+    return _load(content)
 
 
 def load_checkpoint(content: bytes) -> Checkpoint | None:
     """A damaged one costs only time: training from the start arrives at the same weights."""
     try:
-        if zipfile.ZipFile(io.BytesIO(content)).testzip():  # torch.load skips the checksums
-            raise ValueError("a checksum is wrong")
-        checkpoint = _load(content)
+        checkpoint = read_checkpoint(content)
     except Exception as error:
         log.warning("the checkpoint is damaged (%s), so the run starts over.", one_line(error)[:80])
         return None

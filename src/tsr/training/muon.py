@@ -1,5 +1,6 @@
 """Muon (Jordan et al., 2024): momentum whose update to each weight matrix is made orthogonal."""
 
+import math
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -8,6 +9,8 @@ from torch import Tensor
 from torch.optim.adamw import adamw
 
 from tsr.components import Amount, Share
+
+MAX_PADDED = 2**26  # values. For ResNet-50 the padding would take 2 GB, and most of the arithmetic
 
 
 class Muon(torch.optim.Optimizer):
@@ -30,13 +33,15 @@ class Muon(torch.optim.Optimizer):
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         loss = closure() if closure else None
         with torch.no_grad():
-            self._step_filters(self.param_groups[0])
-            self._step_rest(self.param_groups[1])
+            for group in self.param_groups:
+                weights = [p for p in group["params"] if p.grad is not None]
+                if filters := [p for p in weights if p.ndim == 4]:
+                    self._step_filters(group, filters)
+                if rest := [p for p in weights if p.ndim != 4]:
+                    self._step_rest(group, rest)
         return loss
 
-    def _step_filters(self, group: dict[str, Any]) -> None:
-        if not (weights := [p for p in group["params"] if p.grad is not None]):
-            return
+    def _step_filters(self, group: dict[str, Any], weights: list[Tensor]) -> None:
         grads, velocities = [p.grad for p in weights], self._state(weights, "velocity", torch.zeros_like)
         torch._foreach_lerp_(velocities, grads, 1 - group["momentum"])
         directions = [d.permute(0, 2, 3, 1) for d in torch._foreach_lerp(grads, velocities, group["momentum"])]
@@ -44,8 +49,7 @@ class Muon(torch.optim.Optimizer):
         torch._foreach_mul_(weights, 1 - group["lr"] * group["weight_decay"])
         torch._foreach_sub_(weights, [m.contiguous().view(d.shape).permute(0, 3, 1, 2) for m, d in matrices])
 
-    def _step_rest(self, group: dict[str, Any]) -> None:
-        weights = [p for p in group["params"] if p.grad is not None]
+    def _step_rest(self, group: dict[str, Any], weights: list[Tensor]) -> None:
         means, squares = (self._state(weights, name, torch.zeros_like) for name in ("mean", "square"))
         adamw(
             weights, [p.grad for p in weights], means, squares, [],
@@ -62,9 +66,10 @@ class Muon(torch.optim.Optimizer):
 
 def orthogonalise_all(matrices: list[Tensor], scale: float | Tensor) -> list[Tensor]:
     """On a GPU, zeros pad the matrices to one shape, which changes no result and takes a sixth of the kernels."""
-    if matrices[0].is_cpu:
+    shape = len(matrices), *map(max, zip(*(m.shape for m in matrices), strict=True))
+    if matrices[0].is_cpu or math.prod(shape) > MAX_PADDED:
         return [orthogonalise(matrix[None])[0].mul_(scale) for matrix in matrices]
-    stack = matrices[0].new_zeros(len(matrices), *map(max, zip(*(m.shape for m in matrices), strict=True)))
+    stack = matrices[0].new_zeros(shape)
     for layer, matrix in zip(stack, matrices, strict=True):
         layer[: len(matrix), : matrix.shape[1]] = matrix
     return [layer[: len(m), : m.shape[1]] for layer, m in zip(orthogonalise(stack) * scale, matrices, strict=True)]

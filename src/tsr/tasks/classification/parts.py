@@ -7,6 +7,7 @@ import torch
 from torch import nn
 
 from tsr.components import Spec, build, build_all, parameters_of
+from tsr.config.backbone import pretrained_file
 from tsr.config.schema import RunConfig
 from tsr.data.cache import preprocessed
 from tsr.data.signset import SignSet
@@ -80,7 +81,7 @@ def assemble(config: RunConfig, class_names: tuple[str, ...]) -> Parts:
         config.model, config.preprocessing, config.scaling, config.data.size, class_names, choices,
         margin=0.0 if config.data.source.get("crop") else USUAL_MARGIN, finder=photos.finder if photos else None,
     )  # fmt: skip
-    classifier = Classifier(blueprint)
+    classifier = Classifier(blueprint, pretrained_file=pretrained_file(config))
     if config.trainer.memory_format == "contiguous":
         classifier.arrange(torch.contiguous_format)
     if config.trainer.kernels == "plain":
