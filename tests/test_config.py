@@ -26,7 +26,8 @@ def composer():
 
 
 def test_every_model_composes_with_every_preprocessing(composer):
-    for model, preprocessing in itertools.product(composer.options("model"), composer.options("preprocessing")):
+    models = [model for model in composer.options("model") if model != "timm"]  # tests/backbones has that
+    for model, preprocessing in itertools.product(models, composer.options("preprocessing")):
         config = composer.config([f"model={model}", f"preprocessing={preprocessing}", "augmentation=batched"])
         classifier = assemble(config, ("a", "b", "c")).classifier
         assert classifier(torch.zeros(2, 1 if preprocessing == "gray" else 3, 32, 32)).shape == (2, 3)
@@ -34,7 +35,7 @@ def test_every_model_composes_with_every_preprocessing(composer):
 
 def test_every_option_builds(composer):
     for group in GROUPS:
-        for option in composer.options(group):
+        for option in (option for option in composer.options(group) if option != "timm"):
             assert try_components(composer.config([f"{group}={option}", "data.crop=true"])).multiply_adds > 0
 
 

@@ -15,8 +15,8 @@ from tsr.data.drawn.drawings import draw_sign
 
 CHECKOUT = Path(__file__).parents[1]
 PAGES = [CHECKOUT / "README.md", *sorted(CHECKOUT.glob("docs/*.md"))]
-# These have tests of their own, since they serve for ever or need a cluster.
-ELSEWHERE = ("tsr ui", "submitit_slurm")
+# These have tests of their own, since they serve for ever, or need a cluster or timm.
+ELSEWHERE = ("tsr ui", "submitit_slurm", "model=timm")
 SMALLER = {"seed=0,1,2": "seed=0,1", "seed=range(3)": "seed=0", "hydra.sweeper.n_trials=30": "hydra.sweeper.n_trials=2"}
 
 

@@ -44,7 +44,7 @@ def accuracy(signs, overrides, **sections):
     return trained(train, overrides, **sections).score(test).accuracy
 
 
-@pytest.mark.parametrize("model", COMPOSER.options("model"))
+@pytest.mark.parametrize("model", [model for model in COMPOSER.options("model") if model != "timm"])
 def test_each_model_learns(signs, model):
     assert accuracy(signs, (SIGNNET if model == "signnet" else f"model={model}") + " optimizer.lr=0.004") > 0.85
 

@@ -15,7 +15,8 @@ from tsr.models.zoo import BACKBONE, card_of, is_backbone
 from tsr.trust import trusted
 
 AUTO, MAX_SIZE = "auto", 512
-OWN_INPUT = {"data.size": AUTO, "scaling": "model"}  # in place of tsr's defaults
+# In place of what tsr's own configs and experiments say, which was chosen for its own networks.
+BACKBONE_DEFAULTS = {"data.size": AUTO, "scaling": "model", "init_from": None}
 WEIGHT_KEYS = ("model._target_", "model.name", "model.pretrained")
 
 

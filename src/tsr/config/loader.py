@@ -22,7 +22,7 @@ from hydra.core.utils import JobRuntime
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
-from tsr.config.backbone import OWN_INPUT, has_backbone
+from tsr.config.backbone import BACKBONE_DEFAULTS, has_backbone
 from tsr.config.overrides import parse
 from tsr.config.plain import MISSING
 from tsr.config.primary import Files
@@ -96,10 +96,10 @@ class Loader(ConfigLoaderImpl):
             if value == MISSING and key not in GROUPS:  # tsr's default must not stand in for a value that is demanded
                 OmegaConf.update(config, key, MISSING)
         if has_backbone(config):
-            chosen = [part for part in defaults if repo.load_config(part.config_path).provider != "main"]
-            written = leaves(OmegaConf.to_container(super()._compose_config_from_defaults_list(chosen, repo)))
-            for key in OWN_INPUT.keys() - written.keys():
-                OmegaConf.update(config, key, OWN_INPUT[key])
+            own = [part for part in defaults if repo.load_config(part.config_path).provider not in ("main", "tsr")]
+            written = leaves(OmegaConf.to_container(super()._compose_config_from_defaults_list(own, repo)))
+            for key, value in BACKBONE_DEFAULTS.items():
+                OmegaConf.update(config, key, written.get(key, value))
         for part in defaults:  # an experiment that holds a grid sweeps without -m
             if str(part.config_path).startswith("experiment/"):
                 values = leaves(OmegaConf.to_container(repo.load_config(part.config_path).config))

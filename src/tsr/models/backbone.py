@@ -1,19 +1,17 @@
 """Any model of timm, as a classifier to fine-tune."""
 
-import logging
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Annotated, Any, Self
 
+import safetensors.torch
 import torch
 from pydantic import Field
 from torch import Tensor, nn
-from torch.nn.modules.module import register_module_module_registration_hook as on_new_layer
 
 from tsr.components import Share
 from tsr.errors import InputError, blame, listed
-from tsr.models.zoo import card_of, import_timm
+from tsr.models.zoo import card_of, create_for_weights, import_timm
 from tsr.trust import within
 
 
@@ -48,7 +46,10 @@ class Backbone(nn.Module):
         if card.fixed_input_size:  # timm resamples the position embeddings to it
             options["img_size"] = (size, size)
         with blame("model", f"cannot be built as {name} for {size}×{size} images"):
-            self.net = _load(name, options, pretrained_file) if pretrained_file else _create(name, options)
+            if pretrained_file:
+                self.net = _load(name, options, pretrained_file)
+            else:
+                self.net = import_timm().create_model(name, **options)
         for key in ("mean", "std"):  # a model file has them, whatever a later timm says
             self.register_buffer(key, 255 * torch.tensor(getattr(card, key), dtype=torch.float32).view(3, 1, 1))
         self.classifiers = [f"net.{layer}" for layer in _classifiers(self.net)]
@@ -69,53 +70,31 @@ class Backbone(nn.Module):
 
     def train(self, mode: bool = True) -> Self:
         """Frozen layers stay in evaluation mode, so that batch norm keeps its statistics."""
-        if self.training and not mode:
-            super().train()  # LeViT and others drop their cached biases only here, which Lightning does not call
+        super().train()  # LeViT and others drop the biases that they cached from older weights only here
         super().train(mode)
         for layer in _frozen_layers(self.net) if mode else ():
             layer.eval()
         return self
 
 
-def _create(name: str, options: dict[str, Any], **source: Any) -> Any:
-    return import_timm().create_model(name, **options, **source)
-
-
 def _load(name: str, options: dict[str, Any], file: Path) -> Any:
-    """timm adapts the weights, but would pass over any that are missing or left over."""
-    # No model has -1 classes, so the file's classifier is always dropped.
-    source = {"file": str(file), "custom_load": False, "num_classes": -1}
-    with blame("model.pretrained", f"is {file}, which does not hold weights for {name}"), _mismatches() as found:
-        try:
-            net = _create(name, options, pretrained=True, pretrained_cfg_overlay=source)
-        except RuntimeError as error:  # it lists every layer
-            raise ValueError(f"{error!s:.300}") from error
+    net, adapt = create_for_weights(name, **options)
+    classifiers = _classifiers(net)
+    with blame("model.pretrained", f"is {file}, which does not hold weights for {name}"):
+        weights = adapt(safetensors.torch.load_file(file))
+    ours = {key: value for key, value in net.state_dict().items() if not within(key, classifiers)}
+    fitting = {key: value for key, value in weights.items() if key in ours and value.shape == ours[key].shape}
+    lacking = set(net.load_state_dict(fitting, strict=False).missing_keys)
     *stages, _ = _stages(net)  # a model that was pretrained without classes may lack more of its head
-    parts = {key.partition(".")[0] for key in net.state_dict()}  # and one may have had a second head
-    missing = [key for stage in stages for key in stage if key in found[-1].missing_keys]
-    extra = [key for key in found[-1].unexpected_keys if key.partition(".")[0] in parts]
-    if odd := [key for key in [*missing, *extra] if not within(key, _classifiers(net))]:
+    parts = {key.partition(".")[0] for key in ours}  # and one may have had a second head
+    missing = [key for stage in stages for key in stage if key in lacking]
+    extra = [key for key in weights if key not in fitting and key.partition(".")[0] in parts]
+    if odd := [key for key in [*missing, *extra] if not within(key, classifiers)]:
         raise InputError(
             f"'model.pretrained' is {file}, whose layers are not those of {name}: {listed(odd, 3):.200}. "
             "Set 'model.name' to the model that the weights are from."
         )
     return net
-
-
-@contextmanager
-def _mismatches() -> Iterator[list[Any]]:
-    """What `load_state_dict` returns, for networks that are built meanwhile. timm only logs it."""
-    found: list[Any] = []
-    logger = logging.getLogger("timm")
-    with ExitStack() as undo:
-
-        def watch(owner: nn.Module, name: str, layer: nn.Module) -> None:
-            undo.enter_context(owner.register_load_state_dict_post_hook(lambda _, keys: found.append(keys)))
-
-        undo.callback(logger.setLevel, logger.level)
-        logger.setLevel(logging.ERROR)
-        undo.enter_context(on_new_layer(watch))
-        yield found
 
 
 def _classifiers(net: Any) -> list[str]:

@@ -1,6 +1,7 @@
 """The models that the installed timm defines. Only these can be named, so a name is never a path or an address."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from inspect import signature
 from types import ModuleType
 from typing import Any
 
@@ -8,6 +9,7 @@ from tsr.errors import InputError, one_line, suggest
 from tsr.extras import require_extra
 
 BACKBONE = "tsr.models.backbone.Backbone"
+Weights = dict[str, Any]
 
 
 def is_backbone(model: Mapping[str, Any]) -> bool:
@@ -43,3 +45,29 @@ def card_of(name: object) -> Any:
         offer = suggest(name[:200], tagged or [architecture])
         raise InputError(f"'model.name' has the tag {tag!r:.200}, which {architecture} does not have. {offer}")
     return timm.models.get_pretrained_cfg(name) or timm.models.PretrainedCfg()
+
+
+def create_for_weights(name: str, **options: Any) -> tuple[Any, Callable[[Weights], Weights]]:
+    """A network, and timm's way of fitting weights to it, which resamples a transformer's position embeddings.
+
+    timm hands that only to its own loader, which is replaced meanwhile. Given a file, the loader would pass over
+    missing layers, and for some hybrid models download a second network.
+    """
+    timm, filters = import_timm(), {}
+
+    def note(network: Any, *, filter_fn: Any = None, **_: Any) -> None:
+        filters[network] = filter_fn
+
+    builder = timm.models._builder
+    loader, builder.load_pretrained = builder.load_pretrained, note
+    try:
+        network = timm.create_model(name, pretrained=True, **options)
+    finally:
+        builder.load_pretrained = loader
+
+    def adapt(weights: Weights) -> Weights:
+        if not (fit := filters[network]):
+            return weights
+        return fit(weights, network) if len(signature(fit).parameters) > 1 else fit(weights)
+
+    return network, adapt

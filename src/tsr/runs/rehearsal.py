@@ -1,6 +1,7 @@
 """A trial epoch with a config's components, so that a bad value shows before a run exists."""
 
 import json
+import logging
 import warnings
 from contextlib import suppress
 from typing import NamedTuple
@@ -23,8 +24,10 @@ from tsr.training.addons import Addons
 from tsr.training.checkpoint import require_storable
 from tsr.training.fit import can_bundle, try_trainer
 from tsr.training.module import DivergedError, TaskModule
+from tsr.training.rates import harsh_rate
 from tsr.training.recipe import within_limit
 
+log = logging.getLogger(__name__)
 BATCHES = 101  # in an epoch, until the data is known: no round share of them is exactly one, which OneCycleLR refuses
 MOST_STEPS = 10_000  # of a schedule that are tried
 
@@ -84,6 +87,8 @@ def _try_epoch(task: Task, rehearsal: Rehearsal) -> None:
     scores = [name for name in task.scores if config.data.val_share != 0 or not name.startswith("val_")]
     addons.check(scores, recipe.keep_best, config.trainer.memory_format == "contiguous")
     _protect_frozen_statistics(module, addons)
+    if doubt := harsh_rate(module.optimizer):
+        _warn_once(doubt)
     if not (bundled := can_bundle(module, addons)):
         with blame("callbacks", "cannot be used together"):
             try_trainer(module, addons)
@@ -135,6 +140,11 @@ def _protect_frozen_statistics(module: TaskModule, addons: Addons) -> None:
     for key in (key for key, found in addons.callbacks.items() if isinstance(found, StochasticWeightAveraging)):
         if any(isinstance(layer, _BatchNorm) and not layer.training for layer in module.train().modules()):
             raise InputError(f"'{key}' would erase the statistics of frozen batch norm layers. Use callbacks=ema.")
+
+
+@once_per_call
+def _warn_once(message: str) -> None:
+    log.warning("%s", message)
 
 
 def _require_validation(config: RunConfig, plateau: bool) -> None:

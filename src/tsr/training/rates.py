@@ -7,11 +7,13 @@ from torch import Tensor
 from torch.optim import Optimizer
 
 from tsr.errors import InputError
+from tsr.training.muon import Muon
 from tsr.training.recipe import needs_closure
 
 SCALE = "lr_scale"
 # OneCycleLR, CyclicLR and ReduceLROnPlateau take rates of their own, and would give each group the same.
 SCHEDULED_RATES = ("max_lr", "base_lr", "min_lr")
+MOST_FOR_DENSE = 0.001  # pretrained transformers are usually fine-tuned at a tenth of this
 
 
 def with_scaled_rates(optimizer: Optimizer) -> Optimizer:
@@ -37,3 +39,17 @@ def rates_for_groups(scheduler: dict[str, Any], optimizer: Optimizer) -> dict[st
     if set(scales) == {1}:
         return scheduler
     return scheduler | {name: [rate * scale for scale in scales] for name, rate in rates.items()}
+
+
+def harsh_rate(optimizer: Optimizer) -> str | None:
+    """Muon's `adam_lr` is meant for biases and a classifier, and a transformer is nearly all dense layers."""
+    weights = [(w, group) for group in optimizer.param_groups for w in group["params"] if hasattr(w, SCALE)]
+    dense = [(w.numel(), group.get("initial_lr", group["lr"])) for w, group in weights if w.ndim == 2 and w.requires_grad]
+    if not isinstance(optimizer, Muon) or 2 * sum(size for size, _ in dense) <= sum(w.numel() for w, _ in weights):
+        return None
+    if (rate := max(rate for _, rate in dense)) <= MOST_FOR_DENSE:
+        return None
+    return (
+        f"this model is mostly dense layers, which Muon leaves to AdamW. Its rate of {rate:.2g} may undo the "
+        "pretraining. Use optimizer=adamw, or lower 'optimizer.adam_lr'."
+    )
