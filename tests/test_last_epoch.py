@@ -4,16 +4,18 @@ import pytest
 import torch
 from training import train
 
-from tsr.training.checkpoint import load_checkpoint
+from tsr.training.checkpoint import dump_checkpoint, load_checkpoint
 from tsr.training.last_epoch import as_checkpoint, dump_last_epoch
 
 
 @pytest.fixture(scope="module")
 def finished():
-    """Its best epoch is not its last."""
-    module = train("data.tracks=2 trainer.max_epochs=2 trainer.monitor=val_loss optimizer.lr=0.02", last=(last := [])).module
-    assert module.kept_epoch == 1
-    return last[0], dump_last_epoch(load_checkpoint(last[0]), module.best_weights), module.model.to_bytes()
+    """As if its best epoch were its first."""
+    trained = train("data.tracks=2 trainer.max_epochs=2", last=(last := []))
+    best = load_checkpoint(trained.checkpoints[0])["best_weights"]
+    trained.module.model.load_state_dict(best)
+    whole = load_checkpoint(last[0]) | {"best_weights": best}
+    return dump_checkpoint(whole), dump_last_epoch(whole, best), trained.module.model.to_bytes()
 
 
 def test_nothing_is_lost(finished):

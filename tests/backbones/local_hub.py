@@ -18,7 +18,9 @@ def made_up_weights(name=NAME, seed=0):
 
     torch.manual_seed(seed)
     weights = timm.create_model(name).state_dict().items()
-    return safetensors.torch.save({k: v + 0.02 * torch.rand(v.shape) if v.is_floating_point() else v for k, v in weights})
+    return safetensors.torch.save(
+        {k: v + 0.02 * torch.rand(v.shape) if v.is_floating_point() else v for k, v in weights}
+    )
 
 
 class Hub(ThreadingHTTPServer):

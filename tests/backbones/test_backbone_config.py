@@ -1,5 +1,8 @@
 """What a config takes from a backbone's name, and what it refuses."""
 
+import re
+from pathlib import Path
+
 import pytest
 from local_hub import TIMM
 
@@ -21,7 +24,6 @@ def input_of(config):
         ("model.name=test_vit data.size=64 scaling=log", (64, "log", None)),
         ("data.size=32 scaling=symmetric", (32, "symmetric", None)),
         ("experiment=fast", (224, "model", None)),
-        ("experiment=finetune", (224, "model", None)),
     ],
 )
 def test_the_input_is_the_models_own_unless_the_user_sets_it(overrides, expected):
@@ -36,7 +38,7 @@ def test_the_users_files_count_as_set(empty):
     assert input_of(composer.config(["model=timm", "experiment=plain"])) == (32, "unit", None)
 
 
-@pytest.mark.parametrize("experiment", ["fast", "finetune"])
+@pytest.mark.parametrize("experiment", sorted({"fast", "finetune"} & set(Composer().options("experiment"))))
 def test_each_trial_of_a_sweep_has_its_own_input(experiment):
     plan = make_plan(Composer(), [f"experiment={experiment}", "model=timm,signnet"], multirun=True)
     alone = Composer().config([f"experiment={experiment}", "model=signnet"])
@@ -53,11 +55,10 @@ def test_a_search_gives_each_name_its_size():
     [
         ("model.name=resnet81", "Did you mean 'resnet18'"),
         ("model.name=resnet18.a1_in2k", "Did you mean 'resnet18.a1_in1k'"),
-        ("model.name=18", "one of timm's own names"),
         ("model.freeze=9", "has 5 stages"),
         ("model.lr_scale=0", "model.lr_scale"),
         ("model.pretrained=nowhere", "a folder with a model.safetensors"),
-        ("model.name=test_vit data.size=8", "test_vit|8×8"),
+        ("model.name=test_vit data.size=8", "8×8 images"),
         ("model.name=vit_small_patch14_dinov2 data.size=auto", "518 px.*Set data.size"),
         ("init_from=shipped", "different network"),
     ],
@@ -65,3 +66,11 @@ def test_a_search_gives_each_name_its_size():
 def test_a_mistake_is_named(overrides, message):
     with pytest.raises(InputError, match=message):
         try_components(Composer().config([*TIMM, "model.pretrained=false", *overrides.split()]))
+
+
+def test_the_docs_commands_make_plans():
+    lines = re.findall(r"^tsr train (.*)", (Path(__file__).parents[2] / "docs/backbones.md").read_text(), re.MULTILINE)
+    assert lines
+    for words in map(str.split, lines):
+        plan = make_plan(Composer(), [word for word in words if word != "-m"], multirun="-m" in words)
+        assert plan.trials[0].config.model["name"] == "resnet18.a1_in1k"

@@ -23,11 +23,13 @@ FAMILIES = {
     "test_convnext": GRAD_CAM,
     "test_efficientnet": GRAD_CAM,
     "tf_mobilenetv3_small_minimal_100": GRAD_CAM,
+    "repvit_m0_9": GRAD_CAM,
     "test_vit": OCCLUSION,
     "deit_tiny_distilled_patch16_224": OCCLUSION,
     "swin_tiny_patch4_window7_224": OCCLUSION,
 }
 CLASSES = ("a", "b", "c")
+NEEDS_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
 
 
 @pytest.fixture
@@ -154,7 +156,7 @@ def test_a_backbone_of_other_classes_is_started_from(name, pretrained, tmp_path)
         assert len(weight) == 43 if key.startswith(("fc.", "head")) else torch.equal(weight, theirs[key]), key
 
 
-@pytest.mark.parametrize("device", ["cpu", "cuda"])
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=[pytest.mark.gpu, NEEDS_GPU])])
 @pytest.mark.parametrize(
     "overrides",
     [
@@ -163,8 +165,6 @@ def test_a_backbone_of_other_classes_is_started_from(name, pretrained, tmp_path)
     ],
 )
 def test_a_resumed_run_has_the_same_weights(overrides, device):
-    if device == "cuda" and not torch.cuda.is_available():
-        pytest.skip("there is no GPU")
     overrides = " ".join([*SMALL, *TIMM, "model.pretrained=false", overrides])
     whole = train(overrides, device=device)
     resumed = train(overrides, whole.checkpoints[0], device=device)
@@ -172,10 +172,11 @@ def test_a_resumed_run_has_the_same_weights(overrides, device):
     assert whole.curves[-1]["train_loss"] < whole.curves[0]["train_loss"]
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
-def test_resnet18_learns_on_cuda_and_its_file_agrees_on_the_cpu(pretrained):
-    lines = [*pretrained("resnet18"), "data.tracks=8", "data.size=64", "experiment=fast", "trainer.max_epochs=8"]
-    module = train(" ".join([*lines, "model.lr_scale=0.5", "trainer.precision=bf16"]), device="cuda").module
+@pytest.mark.gpu
+@NEEDS_GPU
+def test_resnet18_learns_on_cuda_and_its_file_agrees_on_the_cpu():
+    backbone = "model=timm model.pretrained=false data.size=64 trainer.precision=bf16"
+    module = train(f"{backbone} experiment=fast data.tracks=8 trainer.max_epochs=8", device="cuda").module
     assert module.history[-1]["train_loss"] < 0.8 * module.history[0]["train_loss"]
     images = np.random.default_rng(0).integers(0, 256, (8, 64, 64, 3), np.uint8)
     on_cpu = Classifier.from_bytes(module.model.to_bytes()).probabilities(images)

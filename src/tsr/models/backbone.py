@@ -98,10 +98,14 @@ def _load(name: str, options: dict[str, Any], file: Path) -> Any:
 
 
 def _classifiers(net: Any) -> list[str]:
-    """The layers that depend on the classes. A distilled model has two."""
-    layers = found if isinstance(found := net.get_classifier(), tuple) else [found]
-    last = [[part for part in layer.modules() if isinstance(part, nn.Linear | nn.Conv2d)][-1] for layer in layers]
-    return [name for name, layer in net.named_modules() if layer in last]
+    """The layers that depend on the classes. A model may have several, and timm's two accounts of them differ."""
+    heads = found if isinstance(found := net.get_classifier(), tuple) else [found]
+    dense = {name: layer for name, layer in net.named_modules() if isinstance(layer, nn.Linear | nn.Conv2d)}
+    last = [part for head in heads for part in [part for part in head.modules() if part in dense.values()][-1:]]
+    named = [named] if isinstance(named := net.pretrained_cfg.get("classifier") or (), str) else named
+    if not (layers := [name for name, layer in dense.items() if layer in last or name in named]):
+        raise InputError("'model.name' is an encoder that timm gives no classifier. Choose another.")
+    return layers
 
 
 def _stages(net: Any) -> list[list[str]]:

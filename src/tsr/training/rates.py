@@ -44,7 +44,9 @@ def rates_for_groups(scheduler: dict[str, Any], optimizer: Optimizer) -> dict[st
 def harsh_rate(optimizer: Optimizer) -> str | None:
     """Muon's `adam_lr` is meant for biases and a classifier, and a transformer is nearly all dense layers."""
     weights = [(w, group) for group in optimizer.param_groups for w in group["params"] if hasattr(w, SCALE)]
-    dense = [(w.numel(), group.get("initial_lr", group["lr"])) for w, group in weights if w.ndim == 2 and w.requires_grad]
+    dense = [
+        (w.numel(), group.get("initial_lr", group["lr"])) for w, group in weights if w.ndim == 2 and w.requires_grad
+    ]
     if not isinstance(optimizer, Muon) or 2 * sum(size for size, _ in dense) <= sum(w.numel() for w, _ in weights):
         return None
     if (rate := max(rate for _, rate in dense)) <= MOST_FOR_DENSE:
