@@ -38,7 +38,7 @@ test-install: setup
 $(NEWEST)/installed: pyproject.toml constraints.txt .python-version
 	$(PYTHON) -m venv --clear $(NEWEST)
 	grep -Ev '^(torch==|triton==|cuda-|nvidia-)' constraints.txt > $(NEWEST)/constraints.txt
-	$(NEWEST)/bin/python -m pip install --quiet --no-compile --constraint $(NEWEST)/constraints.txt \
+	$(NEWEST)/bin/python -m pip install --quiet --constraint $(NEWEST)/constraints.txt \
 		--editable '.[onnx,postgres,slurm,tensorboard,timm]' grimp hypothesis pytest pytest-xdist
 	touch $@
 

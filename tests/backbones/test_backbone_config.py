@@ -30,6 +30,12 @@ def test_the_input_is_the_models_own_unless_the_user_sets_it(overrides, expected
     assert input_of(Composer().config(["model=timm", *overrides.split()])) == expected
 
 
+def test_a_folder_of_weights_needs_no_quotes(monkeypatch, tmp_path):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    config = Composer().config([*TIMM, "model.pretrained=~/Straße (2), v=1"])
+    assert config.model["pretrained"] == str(tmp_path / "Straße (2), v=1")
+
+
 def test_the_users_files_count_as_set(empty):
     empty.write("mine/config.yaml", "data: {size: 32}")
     empty.write("mine/experiments/plain.yaml", "{defaults: [fast, _self_], scaling: unit}")

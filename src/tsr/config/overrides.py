@@ -1,7 +1,6 @@
 """Command-line overrides, in Hydra's grammar, and what they do to a config."""
 
 import inspect
-import os
 import re
 from collections.abc import Callable, Iterator, Sequence
 from difflib import get_close_matches
@@ -46,12 +45,9 @@ def normalise(line: str, sweeping: bool = False) -> str:
         return f"{key.lstrip('+')}={value}"  # every defaults list has these, so there is nothing to add
     if key.lstrip("+") == NAME:  # no YAML file needs to have it, and a sweep has only one
         key, line, sweeping = f"++{NAME}", f"++{NAME}={value}", False
-    is_path = key.lstrip("+") == "model.pretrained" and value not in ("true", "false") and os.path.exists(value)  # noqa: PTH110
-    if (
-        not (is_path or key.lstrip("+") in TEXT_KEYS)
-        or value == "null"
-        or re.fullmatch(r"""(['"]).*\1|\$\{.*""", value)
-    ):
+    is_flag = {"true", "false"} & set(re.split(r"[(,)]", value.lower()))
+    is_text = key.lstrip("+") in TEXT_KEYS or (key.lstrip("+") == "model.pretrained" and not is_flag)
+    if not is_text or value == "null" or re.fullmatch(r"""(['"]).*\1|\$\{.*""", value):
         return line
     several = sweeping and not Path(value).expanduser().exists()
     texts = value.split(",") if several else [value]

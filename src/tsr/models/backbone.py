@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any, Self
+from warnings import catch_warnings
 
 import safetensors.torch
 import torch
@@ -80,7 +81,10 @@ class Backbone(nn.Module):
 def _load(name: str, options: dict[str, Any], file: Path) -> Any:
     net, adapt = create_for_weights(name, **options)
     classifiers = _classifiers(net)
-    with blame("model.pretrained", f"is {file}, which does not hold weights for {name}"):
+    with (
+        blame("model.pretrained", f"is {file}, which does not hold weights for {name}"),
+        catch_warnings(action="ignore"),
+    ):
         weights = adapt(safetensors.torch.load_file(file))
     ours = {key: value for key, value in net.state_dict().items() if not within(key, classifiers)}
     fitting = {key: value for key, value in weights.items() if key in ours and value.shape == ours[key].shape}

@@ -43,13 +43,15 @@ def rates_for_groups(scheduler: dict[str, Any], optimizer: Optimizer) -> dict[st
 
 def harsh_rate(optimizer: Optimizer) -> str | None:
     """Muon's `adam_lr` is meant for biases and a classifier, and a transformer is nearly all dense layers."""
-    weights = [(w, group) for group in optimizer.param_groups for w in group["params"] if hasattr(w, SCALE)]
-    dense = [
-        (w.numel(), group.get("initial_lr", group["lr"])) for w, group in weights if w.ndim == 2 and w.requires_grad
-    ]
-    if not isinstance(optimizer, Muon) or 2 * sum(size for size, _ in dense) <= sum(w.numel() for w, _ in weights):
+    if not isinstance(optimizer, Muon):
         return None
-    if (rate := max(rate for _, rate in dense)) <= MOST_FOR_DENSE:
+    groups = optimizer.param_groups
+    rates = {w: g.get("initial_lr", g["lr"]) for g in groups for w in g["params"] if hasattr(w, SCALE)}
+    dense = [weight for weight in rates if weight.ndim == 2 and weight.requires_grad]
+    if (
+        2 * sum(map(Tensor.numel, dense)) <= sum(map(Tensor.numel, rates))
+        or (rate := rates[dense[0]]) <= MOST_FOR_DENSE
+    ):
         return None
     return (
         f"this model is mostly dense layers, which Muon leaves to AdamW. Its rate of {rate:.2g} may undo the "
