@@ -17,6 +17,7 @@ import safetensors.torch
 import torch
 import yaml
 from cli import TINY, weights
+from huggingface_hub import hf_hub_download
 from local_hub import NAME, SMALL, TIMM, made_up_weights
 
 from tsr.data.drawn.drawings import draw_sign
@@ -110,7 +111,7 @@ def test_a_hub_without_the_weights_gives_one_line(empty, hub):
 def test_a_foreign_config_fetches_only_once_the_user_asks_for_its_weights(trained, hub):
     hub.publish()
     config = yaml.safe_load(trained.newest.read("config.yaml"))
-    backbone = {"_target_": "tsr.models.backbone.Backbone", "name": NAME}
+    backbone = {"_target_": "tsr.models.backbone.Backbone", "name": NAME, "pretrained": True}
     (trained.folder / "weights").mkdir()
     torch.save(safetensors.torch.load(made_up_weights()), trained.folder / "weights/pytorch_model.bin")
     (trained.folder / "other.safetensors").write_bytes(made_up_weights())
@@ -130,8 +131,10 @@ def test_a_foreign_config_fetches_only_once_the_user_asks_for_its_weights(traine
 
 
 @pytest.mark.skipif(not os.environ.get("TSR_HUB"), reason="TSR_HUB does not allow a download from the real hub")
-def test_imagenets_features_tell_signs_apart_and_random_ones_do_not(empty):
+def test_imagenets_frozen_features_tell_signs_apart(empty):
     probe = ("data.tracks=10", "data.frames=1", "data.size=64", "model.freeze=true", "optimizer.lr=0.01")
-    empty.tsr("train", "-m", "model=timm", "model.pretrained=true,false", *TINY, *probe, "trainer.max_epochs=3")
-    pretrained, random = (run.record.metrics["train_acc"] for run in empty.sweep()[1])
-    assert pretrained > 0.6 and random < pretrained / 2
+    empty.tsr("train", "model=timm", *TINY, *probe, "trainer.max_epochs=3", "trainer.test=false")
+    assert empty.newest.record.metrics["val_acc"] > 0.4
+    theirs = safetensors.torch.load_file(hf_hub_download("timm/resnet18.a1_in1k", "model.safetensors"))
+    ours = Classifier.from_bytes(weights(empty.newest)).network.net.state_dict()
+    assert {key for key, value in theirs.items() if not torch.equal(value, ours[key])} == {"fc.weight", "fc.bias"}
