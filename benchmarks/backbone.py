@@ -19,6 +19,7 @@ from tsr.config.compose import Composer
 from tsr.config.schema import RunConfig
 from tsr.data.drawn.synthetic import draw_splits
 from tsr.data.signset import SignSet, Splits
+from tsr.models.zoo import card_of
 from tsr.processes import usable_cores
 from tsr.runs.preflight import choose_hardware
 from tsr.scope import call_scope
@@ -29,11 +30,9 @@ from tsr.training.hardware import describe_hardware, set_up_process
 
 def bare_epochs(config: RunConfig, count: int, classes: int) -> list[float]:
     device, size = torch.device(config.trainer.device), config.data.size
-    card = timm.models.get_pretrained_cfg(config.model["name"])
-    model = timm.create_model(
-        config.model["name"], num_classes=classes, img_size=size if card.fixed_input_size else None
-    )
-    model.to(device, memory_format=torch.channels_last)
+    name = config.model["name"]
+    model = timm.create_model(name, num_classes=classes, img_size=size if card_of(name).fixed_input_size else None)
+    model.to(device).to(memory_format=torch.channels_last)
     optimizer = torch.optim.Adam(model.parameters(), fused=True)
     images = torch.randn(count, size, size, 3, device=device).permute(0, 3, 1, 2)
     labels = torch.randint(classes, (count,), device=device)

@@ -89,7 +89,7 @@ class Classifier(nn.Module):
 
     def arrange(self, memory_format: torch.memory_format) -> None:
         self.memory_format = memory_format
-        self.to(memory_format=memory_format)  # type: ignore[call-overload]
+        self.to(memory_format=memory_format)
 
     def forward(self, pixels: Tensor, with_unknown: bool = False) -> Tensor:
         """Logits for preprocessed pixels (N, C, H, W), from 0 to 255."""

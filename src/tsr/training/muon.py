@@ -42,7 +42,7 @@ class Muon(torch.optim.Optimizer):
         return loss
 
     def _step_filters(self, group: dict[str, Any], weights: list[Tensor]) -> None:
-        grads, velocities = [p.grad for p in weights], self._state(weights, "velocity", torch.zeros_like)
+        grads, velocities = _grads(weights), self._state(weights, "velocity", torch.zeros_like)
         torch._foreach_lerp_(velocities, grads, 1 - group["momentum"])
         directions = [d.permute(0, 2, 3, 1) for d in torch._foreach_lerp(grads, velocities, group["momentum"])]
         matrices = zip(orthogonalise_all([d.flatten(1) for d in directions], group["lr"]), directions, strict=True)
@@ -52,7 +52,7 @@ class Muon(torch.optim.Optimizer):
     def _step_rest(self, group: dict[str, Any], weights: list[Tensor]) -> None:
         means, squares = (self._state(weights, name, torch.zeros_like) for name in ("mean", "square"))
         adamw(
-            weights, [p.grad for p in weights], means, squares, [],
+            weights, _grads(weights), means, squares, [],
             self._state(weights, "step", lambda weight: weight.new_zeros(())), fused=True, amsgrad=False,
             beta1=0.9, beta2=0.99, lr=group["lr"], weight_decay=group["weight_decay"], eps=1e-8, maximize=False,
         )  # fmt: skip
@@ -62,6 +62,10 @@ class Muon(torch.optim.Optimizer):
             state = self.state[weight]
             state[name] = state[name].to(weight.device) if name in state else start(weight)
         return [self.state[weight][name] for weight in weights]
+
+
+def _grads(weights: list[Tensor]) -> list[Tensor]:
+    return [weight.grad for weight in weights if weight.grad is not None]
 
 
 def orthogonalise_all(matrices: list[Tensor], scale: float | Tensor) -> list[Tensor]:
