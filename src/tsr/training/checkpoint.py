@@ -63,9 +63,9 @@ def load_checkpoint(content: bytes) -> Checkpoint | None:
     except Exception as error:
         log.warning("the checkpoint is damaged (%s), so the run starts over.", one_line(error)[:80])
         return None
-    require_format(version := checkpoint.get("format"), FORMAT, "the checkpoint")
+    require_format(checkpoint.get("format"), FORMAT, "the checkpoint")
     log.info("continuing after epoch %d", len(checkpoint["history"]))
-    return migrate_checkpoint(checkpoint, version)
+    return migrate_checkpoint(checkpoint, checkpoint["format"])
 
 
 def require_storable(state: Any, key: str) -> None:
