@@ -32,6 +32,7 @@ class Hub(ThreadingHTTPServer):
             "HF_HOME": str(cache),
             "HF_HUB_CACHE": str(cache / "hub"),
             "HF_HUB_OFFLINE": "0",
+            "HF_HUB_ETAG_TIMEOUT": str(10**9),
             "no_proxy": "127.0.0.1",
         }
 

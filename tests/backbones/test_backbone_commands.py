@@ -17,7 +17,7 @@ import safetensors.torch
 import torch
 import yaml
 from cli import TINY, weights
-from huggingface_hub import hf_hub_download
+from huggingface_hub import try_to_load_from_cache
 from local_hub import NAME, SMALL, TIMM, made_up_weights
 
 from tsr.data.drawn.drawings import draw_sign
@@ -85,7 +85,8 @@ def test_a_run_resumes_extends_and_reproduces_from_the_weights_that_it_had(empty
     advice = empty.refuses("reproduce", source.id).partition("To get them: ")[2]
     assert len(hub.downloads) == 1
     program, *arguments = advice.split()
-    subprocess.run([Path(sys.executable).with_name(program), *arguments], check=True, capture_output=True)
+    command = [Path(sys.executable).with_name(program), *arguments]
+    subprocess.run(command, env=os.environ | {"HF_HUB_ETAG_TIMEOUT": "60"}, check=True, capture_output=True)
     assert "pretrained weights: their hash was" in empty.tsr("reproduce", source.id, status=1).out
     assert "are not those that this run started from" in empty.refuses("extend", source.id, "trainer.max_epochs=3")
     assert "add init_hash=null" in empty.refuses("reproduce", source.id, "seed=1")
@@ -135,6 +136,6 @@ def test_imagenets_frozen_features_tell_signs_apart(empty):
     probe = ("data.tracks=10", "data.frames=1", "data.size=64", "model.freeze=true", "optimizer.lr=0.01")
     empty.tsr("train", "model=timm", *TINY, *probe, "trainer.max_epochs=3", "trainer.test=false")
     assert empty.newest.record.metrics["val_acc"] > 0.4
-    theirs = safetensors.torch.load_file(hf_hub_download("timm/resnet18.a1_in1k", "model.safetensors"))
+    theirs = safetensors.torch.load_file(try_to_load_from_cache("timm/resnet18.a1_in1k", "model.safetensors"))
     ours = Classifier.from_bytes(weights(empty.newest)).network.net.state_dict()
     assert {key for key, value in theirs.items() if not torch.equal(value, ours[key])} == {"fc.weight", "fc.bias"}

@@ -13,6 +13,7 @@ from tsr.trust import trusted
 log = logging.getLogger(__name__)
 FILE = "model.safetensors"
 MAX_BYTES = 2**32
+LONGEST_WAIT = 86_400  # seconds
 OR_ELSE = "name a folder with its model.safetensors in 'model.pretrained', or set model.pretrained=false"
 
 
@@ -54,8 +55,10 @@ def _cached(repository: str) -> Iterator[Path]:
 
 @once_per_call
 def _download(repository: str) -> Path:
-    from huggingface_hub import hf_hub_download
+    from huggingface_hub import constants, hf_hub_download
 
+    # Behind a mirror this is often set to years, which overflows in httpcore2 2.19.
+    constants.HF_HUB_ETAG_TIMEOUT = min(constants.HF_HUB_ETAG_TIMEOUT, LONGEST_WAIT)
     log.info("downloading %s from the Hugging Face hub", repository)
     try:
         return Path(hf_hub_download(repository, FILE))
