@@ -158,7 +158,7 @@ def look_alikes(signs: list[Image.Image], labels: np.ndarray, random: make.Rando
     ):
         drawn = draw_splits(SIDE, tracks, frames, 100 + step, crop).train
         drawn = drawn[drawn.labels % step == 0]
-        yield Sample(name, drawn.images, drawn.labels, drawn.tracks, 0.3 * (frames > 1), 4)
+        yield Sample(name, drawn.images[:], drawn.labels, drawn.tracks, 0.3 * (frames > 1), 4)
 
 
 class Pool:

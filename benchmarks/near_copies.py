@@ -107,7 +107,7 @@ def made_up_samples() -> Iterator[Sample]:
     plain = [picture for label in (1, 13, 17, 25, 35) for picture in make.plain_signs(label, 120, random)]
     yield "drawings on plain backgrounds", make.thumbnails(plain), rows // 120, rows
     drawn = draw_splits(SIDE, tracks=20, frames=3, seed=1, crop=False).train
-    yield "data=synthetic", drawn.images, drawn.labels, drawn.tracks
+    yield "data=synthetic", drawn.images[:], drawn.labels, drawn.tracks
 
 
 def timings(count: int) -> dict[str, object]:

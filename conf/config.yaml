@@ -28,6 +28,8 @@ data:
   fold: null  # validate on this one of `folds` parts, counted from 0
   folds: 5
   split_seed: 0
+  fraction: 1.0  # train on this share of each class's tracks
+  classes: null  # only these classes, by id or name: [13, 14] or [stop, yield]
   seen_by: null  # a run whose training images are not held out. init_from=RUN sets it
 
 trainer:

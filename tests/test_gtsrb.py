@@ -14,7 +14,8 @@ from samples import CLASSES, write_kaggle, write_official, write_parquet, write_
 
 from tsr.data import sources
 from tsr.data.balance import RotatedCopies
-from tsr.data.cache import cached, preprocessed
+from tsr.data.cache import preprocessed
+from tsr.data.cache_entries import cached
 from tsr.data.readers import gtsrb
 from tsr.data.readers.download import Archive, download
 from tsr.data.readers.tracks import infer_tracks
@@ -65,8 +66,8 @@ def test_incomplete_or_ambiguous_copies_are_explained(tmp_path):
         sources.gtsrb(tmp_path)
     with pytest.raises(InputError, match="found no GTSRB"):
         sources.gtsrb(tmp_path / "b/Meta")
-    with pytest.raises(InputError, match="native-size"):
-        sources.gtsrb(write_pickles(tmp_path / "c"), size=48)
+    enlarged = sources.gtsrb(write_pickles(tmp_path / "c"), size=48)
+    assert enlarged.train.images.shape[1] == 48 and "native-size" in enlarged.notes[0]
 
 
 @pytest.mark.parametrize("layout", ["torchvision", "parquet", "pickles"])

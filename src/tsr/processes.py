@@ -6,8 +6,9 @@ import os
 import signal
 import sys
 import threading
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import Future, ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -32,15 +33,25 @@ def worker_context(may_fork: bool = True) -> Any:
 
 
 def map_on_cores(function: Callable[[Any], Any], items: Sequence[Any], chunk: int = 1) -> Iterator[Any]:
-    """Results in order, from a process for each core. Each takes `chunk` items at a time."""
+    """Results in order, from a process for each core. Each takes `chunk` items at a time, and few results wait."""
     if len(items) <= chunk:
         yield from map(function, items)
         return
-    pool = ProcessPoolExecutor(min(usable_cores(), -(-len(items) // chunk)), worker_context(), become_worker)
+    workers, waiting = min(usable_cores(), -(-len(items) // chunk)), deque[Future[list[Any]]]()
+    pool = ProcessPoolExecutor(workers, worker_context(), become_worker)
     try:
-        yield from pool.map(function, items, chunksize=chunk)
+        for start in range(0, len(items), chunk):
+            waiting.append(pool.submit(_map, function, items[start : start + chunk]))
+            if len(waiting) > 3 * workers:
+                yield from waiting.popleft().result()
+        while waiting:
+            yield from waiting.popleft().result()
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def _map(function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
+    return list(map(function, items))
 
 
 def become_worker() -> None:

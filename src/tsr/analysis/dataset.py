@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tsr.data.lazy import chunks
 from tsr.data.signset import SignSet, Splits
 
 
@@ -17,7 +18,7 @@ class Duplicate(NamedTuple):
 
 def brightness_and_contrast(signs: SignSet) -> tuple[np.ndarray, np.ndarray]:
     """The mean and the standard deviation of each image's gray values."""
-    grays = (signs.images[start : start + 1024].mean(3, np.float32) for start in range(0, len(signs), 1024))
+    grays = (chunk.mean(3, np.float32) for chunk in chunks(signs.images))
     brightness, contrast = np.hstack([(gray.mean((1, 2)), gray.std((1, 2))) for gray in grays])
     return brightness, contrast
 

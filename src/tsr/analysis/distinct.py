@@ -37,7 +37,7 @@ def one_per_sign(signs: SignSet, rows: np.ndarray, most: int, guessed: bool = Fa
     # The class's other images link frames that are too far apart to match directly.
     others = np.setdiff1d(np.flatnonzero(signs.labels == signs.labels[rows[0]]), rows)
     compared, rows = np.concatenate([rows, others])[:MAX_COMPARED], rows[:MAX_COMPARED]
-    thumbnails = np.stack([_thumbnail(image) for image in signs.images[compared]])
+    thumbnails = np.stack([_thumbnail(image) for image in signs[compared].images])
     linked = np.zeros((len(compared),) * 2, bool)
     linked[tuple(near_copy_pairs(thumbnails, signs.labels[compared]).T)] = True
     tracks = signs.tracks[compared]

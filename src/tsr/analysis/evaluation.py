@@ -11,6 +11,7 @@ from scipy import stats
 from tsr.analysis.intervals import Estimate, proportion
 from tsr.analysis.robustness import Robustness
 from tsr.analysis.scores import ClassScore, macro_f1, per_class
+from tsr.data.lazy import Images
 from tsr.inference.predictions import Predictions
 
 FORMAT = 1
@@ -26,7 +27,7 @@ class Bin(NamedTuple):
 @dataclass(frozen=True)
 class Evaluation:
     predictions: Predictions
-    images: np.ndarray
+    images: Images
     training_counts: np.ndarray | None
     robustness: list[Robustness]
     unknown: np.ndarray | None = None  # for photos: those answered so, which are mistakes whatever their first choice

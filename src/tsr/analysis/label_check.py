@@ -15,7 +15,8 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from tsr.analysis.intervals import proportion
-from tsr.data.cache import cached
+from tsr.data.cache_entries import cached
+from tsr.data.lazy import Images, chunks, per_chunk, select
 from tsr.data.signset import UNKNOWN_TRACK, SignSet, short_hash
 
 SIDE, CELL, DIRECTIONS = 32, 4, 12
@@ -76,8 +77,11 @@ def _judge(pool: SignSet, count: int, random: np.random.Generator) -> dict[str, 
     """The suggestions and margins of the pool's first `count` images."""
     folds, alone = _folds(pool, random)
     fitted = _spread(pool.labels, random)[:MAX_FITTED]
-    kernel = _Kernel(pool.images[fitted[:LANDMARKS]])
-    similarity, labels = np.concatenate([kernel(pool.images[rows]) for rows in _batches(fitted)]), pool.labels[fitted]
+    kernel = _Kernel(select(pool.images, fitted[:LANDMARKS]))
+    similarity, labels = (
+        np.concatenate([kernel(select(pool.images, rows)) for rows in _batches(fitted)]),
+        pool.labels[fitted],
+    )
     probe = _Probe(kernel.among_landmarks, len(pool.class_names))
     probe.add(similarity, labels, folds[fitted])
     # Frames with the same wrong label vouch for each other if their track is not known. So fit again without them.
@@ -86,7 +90,7 @@ def _judge(pool: SignSet, count: int, random: np.random.Generator) -> dict[str, 
     probe.add(similarity[doubted], labels[doubted], folds[fitted[doubted]], sign=-1)
     weights = probe.weights()
     found = [
-        _compare(_scores(weights, kernel(pool.images[rows]), folds[rows]), pool.labels[rows])
+        _compare(_scores(weights, kernel(select(pool.images, rows)), folds[rows]), pool.labels[rows])
         for rows in _batches(np.arange(count))
     ]
     suggested, rivals, own = map(np.concatenate, zip(*found, strict=True))
@@ -103,15 +107,15 @@ def _compare(scores: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.nda
 class _Kernel:
     """Each image's similarity to a fixed few, the landmarks (Nyström's method), so that the cost is linear."""
 
-    def __init__(self, landmarks: np.ndarray) -> None:
-        features = torch.cat([_features(batch) for batch in _batches(landmarks)])
+    def __init__(self, landmarks: Images) -> None:
+        features = _all_features(landmarks)
         self.mean = features.mean(0)
         self.landmarks = features - self.mean
         self.gamma = GAMMA / max(float(self.landmarks.square().sum(1).mean()), 1e-6)
         self.among_landmarks = self._similarity(self.landmarks)
 
-    def __call__(self, images: np.ndarray) -> np.ndarray:
-        return self._similarity(_features(images) - self.mean)
+    def __call__(self, images: Images) -> np.ndarray:
+        return self._similarity(_all_features(images) - self.mean)
 
     def _similarity(self, features: Tensor) -> np.ndarray:
         return (-self.gamma * torch.cdist(features, self.landmarks).square()).exp().double().numpy()
@@ -142,6 +146,10 @@ def _scores(weights: list[np.ndarray], similarity: np.ndarray, folds: np.ndarray
     for fold, without_it in enumerate(weights):
         scores[folds == fold] = similarity[folds == fold] @ without_it
     return scores
+
+
+def _all_features(images: Images) -> Tensor:
+    return torch.cat([_features(chunk) for chunk in chunks(images, min(BATCH, per_chunk(images.shape[1:])))])
 
 
 def _features(images: np.ndarray) -> Tensor:

@@ -1,10 +1,14 @@
 """How a model did on labelled photos."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from tsr.analysis.tables import to_csv
+from tsr.data.lazy import Images
+from tsr.data.mapped import stacked
 from tsr.data.names import model_ids
 from tsr.data.photos import Photo
 from tsr.data.readers.examples import Example
@@ -18,7 +22,7 @@ class PhotoResult(NamedTuple):
     file: str
     truth: int  # -1 outside the model's classes
     recognition: Recognition
-    photo: Photo | None  # a thumbnail, for those that may be pictured
+    photo: Photo | None  # a thumbnail, for those that may be pictured. The others' `seen` is dropped too
 
     @property
     def first_right(self) -> bool:
@@ -75,17 +79,23 @@ class PhotoScores:
         return to_csv(list(map(row, self.results)))
 
 
-def score_photos(recogniser: Recogniser, examples: Sequence[Example]) -> PhotoScores:
+def score_photos(recogniser: Recogniser, examples: Sequence[Example]) -> tuple[PhotoScores, Images]:
+    """And the pixels that were classified of each photo."""
     truths = model_ids([example.label for example in examples], recogniser.class_names)
     results, pictured = [], {True: 0, False: 0}
-    for example, truth, outcome in zip(examples, truths, recogniser.each(e.file for e in examples), strict=True):
-        if isinstance(outcome, InputError):
-            raise InputError(f"{outcome} Replace or remove it.")
-        photo, recognition = outcome
-        result = PhotoResult(example.file.name, truth, recognition, None)
-        if pictured[result.right] < MOST_PICTURED:
-            pictured[result.right] += 1
-            photo.image.thumbnail((256, 256))
-            result = result._replace(photo=photo)
-        results.append(result)
-    return PhotoScores(results)
+
+    def seen() -> Iterator[np.ndarray]:
+        for example, truth, outcome in zip(examples, truths, recogniser.each(e.file for e in examples), strict=True):
+            if isinstance(outcome, InputError):
+                raise InputError(f"{outcome} Replace or remove it.")
+            photo, recognition = outcome
+            result = PhotoResult(example.file.name, truth, recognition, photo)
+            if pictured[result.right] < MOST_PICTURED:
+                pictured[result.right] += 1
+                photo.image.thumbnail((256, 256))
+            else:
+                result = result._replace(recognition=replace(recognition, seen=np.empty(0, np.uint8)), photo=None)
+            results.append(result)
+            yield recognition.seen[None]
+
+    return PhotoScores(results), stacked(seen(), len(examples))

@@ -2,11 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import cv2
 import numpy as np
 
 from tsr.analysis.intervals import Estimate, proportion
+from tsr.data.lazy import changed
 from tsr.data.signset import SignSet
 from tsr.inference.classifier import Classifier
 
@@ -70,9 +72,16 @@ def robustness(classifier: Classifier, signs: SignSet) -> list[Robustness]:
     for name, distortion in DISTORTIONS.items():
         accuracies, examples = {}, []
         for level in distortion.levels:
-            images = np.stack([distortion.apply(image, level, (-1) ** i) for i, image in enumerate(sample.images)])
-            predictions = classifier.score(sample.with_images(classifier.preprocessing(images)))
+            images = changed(sample.images, partial(_distorted, distortion, level))
+            prepared = changed(images, lambda some, rows: classifier.preprocessing(some))
+            predictions = classifier.score(sample.with_images(prepared))
             accuracies[level] = proportion(int(predictions.correct.sum()), len(sample))
-            examples.append(images[shown])
+            examples.append(images[shown].copy())  # a view would keep all the images alive
         results.append(Robustness(name, distortion.unit, accuracies, examples))
     return results
+
+
+def _distorted(distortion: Distortion, level: float, images: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    return np.stack(
+        [distortion.apply(image, level, (-1) ** row) for row, image in zip(rows.tolist(), images, strict=True)]
+    )

@@ -18,6 +18,7 @@ IDLE_KEY = re.compile(
 )
 PLAIN_KEYS = ("seed", "scaling", "init_from")  # every other key without a dot names an option of a group
 FOLD, EXTENDED_AFTER, EXTENSION = "data.fold", "trainer.extended_after", "extension"
+FRACTION = "data.fraction"
 SET_BY = {"data.seen_by": "init_from", EXTENDED_AFTER: "trainer.max_epochs"}
 TYPED_KEY = re.compile(r"\s'?[+~]*([\w./]+)=")
 FLOAT = re.compile(r"-?\d+(\.\d+(e[-+]\d+)?|e-\d\d?)")

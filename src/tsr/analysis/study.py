@@ -7,6 +7,7 @@ from functools import cached_property
 from tsr.analysis.effects import Effect, effects
 from tsr.analysis.groups import Curves, Group, group_trials, rankings, usable
 from tsr.analysis.interactions import Interaction, interactions
+from tsr.analysis.learning_curve import Lines, learning_curves
 from tsr.analysis.search import UNFINISHED, Search
 from tsr.analysis.seeds import Outlook, outlooks
 from tsr.analysis.settings import Settings, differing
@@ -66,6 +67,10 @@ class Study:
     @cached_property
     def interactions(self) -> list[Interaction]:
         return interactions(self.effects)
+
+    @cached_property
+    def learning_curves(self) -> list[Lines]:
+        return learning_curves(self.validated, self.effects)
 
     @cached_property
     def outlooks(self) -> list[tuple[Effect, list[Outlook]]]:

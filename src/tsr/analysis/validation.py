@@ -5,10 +5,10 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from fractions import Fraction
 
-from tsr.analysis.settings import DATA_VERSION
+from tsr.analysis.settings import DATA_VERSION, FRACTION
 from tsr.tracking.record import RunRecord, Tag
 
-SAME_IMAGES = ("data.size", "data.crop", "data.batch_size", "data.fingerprint")
+SAME_IMAGES = ("data.size", "data.crop", "data.batch_size", "data.fingerprint", FRACTION)
 MOST_IMAGES = 10**7
 
 

@@ -44,11 +44,25 @@ def normalise(line: str, sweeping: bool = False) -> str:
         return f"{key.lstrip('+')}={value}"  # every defaults list has these, so there is nothing to add
     if key.lstrip("+") == NAME:  # no YAML file needs to have it, and a sweep has only one
         key, line, sweeping = f"++{NAME}", f"++{NAME}={value}", False
+    if key.lstrip("+") == "data.classes" and value != "null" and "${" not in value:
+        return f"{key}={_class_lists(value)}"
     if key.lstrip("+") not in TEXT_KEYS or value == "null" or re.fullmatch(r"""(['"]).*\1|\$\{.*""", value):
         return line
     several = sweeping and not Path(value).expanduser().exists()
     texts = value.split(",") if several else [value]
     return f"{key}={','.join(QuotedString(literal(text), Quote.single).with_quotes() for text in texts)}"
+
+
+def _class_lists(value: str) -> str:
+    """Names are taken as typed, with their brackets and accents. `a,b` is a list too: one class makes no sweep."""
+
+    def quoted(word: str) -> str:
+        is_ready = re.fullmatch(r"""0|[1-9][0-9]*|(['"]).*\1""", word)
+        return word if is_ready else QuotedString(word, Quote.single).with_quotes()
+
+    lists = re.split(r"\]\s*,\s*\[", value.strip().removeprefix("[").removesuffix("]"))
+    words = (re.findall(r"""'(?:\\.|[^'])*'|"(?:\\.|[^"])*"|[^,\s][^,]*""", text) for text in lists)
+    return ",".join(f"[{','.join(quoted(word.strip()) for word in found)}]" for found in words)
 
 
 @once_per_call

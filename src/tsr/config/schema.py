@@ -49,6 +49,13 @@ def _batch_limit(value: Any) -> Any:
     return value
 
 
+def _classes(value: Any) -> Any:
+    is_list = isinstance(value, list) and value and all(type(member) in (int, str) for member in value)
+    if not (value is None or is_list):
+        raise ValueError("should be a list of class ids or names, such as [13,14] or [stop,yield]")
+    return value
+
+
 def _device(value: Any) -> Any:
     if not re.fullmatch(r"auto|cpu|mps|cuda(:(0|[1-9][0-9]?))?", str(value)):
         raise ValueError("should be 'auto', 'cpu', 'cuda', 'cuda:N' or 'mps'")
@@ -92,6 +99,8 @@ class DataConfig(Section):
     fold: Annotated[int, Field(ge=0)] | None = None
     folds: Annotated[int, Field(ge=2, le=100_000)] = 5
     split_seed: Seed = 0
+    fraction: Annotated[float, Field(gt=0, le=1)] = 1.0
+    classes: Annotated[list[int | str] | None, BeforeValidator(_classes)] = None
     seen_by: str | None = None
     fingerprint: str | None = None
 

@@ -1,1 +1,1 @@
-"""Files to sets of signs in memory."""
+"""Files to sets of signs."""

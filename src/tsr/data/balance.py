@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 from pydantic import Field
 
+from tsr.data.lazy import changed
 from tsr.data.signset import SignSet
 
 
@@ -29,8 +30,14 @@ class RotatedCopies:
             for label in np.flatnonzero(counts)
         ]
         copies = signs[np.concatenate(sources)]
-        height, width = copies.images.shape[1:3]
-        for image, angle in zip(copies.images, random.uniform(-self.degrees, self.degrees, len(copies)), strict=True):
-            matrix = cv2.getRotationMatrix2D(((width - 1) / 2, (height - 1) / 2), angle, 1)
-            image[:] = cv2.warpAffine(image, matrix, (width, height), borderMode=cv2.BORDER_REPLICATE)
-        return copies
+        angles = random.uniform(-self.degrees, self.degrees, len(copies))
+        return copies.with_images(changed(copies.images, lambda images, rows: _rotated(images, angles[rows])))
+
+
+def _rotated(images: np.ndarray, angles: np.ndarray) -> np.ndarray:
+    """In place."""
+    height, width = images.shape[1:3]
+    for image, angle in zip(images, angles, strict=True):
+        matrix = cv2.getRotationMatrix2D(((width - 1) / 2, (height - 1) / 2), angle, 1)
+        image[:] = cv2.warpAffine(image, matrix, (width, height), borderMode=cv2.BORDER_REPLICATE)
+    return images

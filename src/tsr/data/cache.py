@@ -1,38 +1,57 @@
-"""Arrays that are computed once, and kept on disk under a hash of everything that they depend on."""
+"""Sets of signs that are read or preprocessed once, and then come from the cache."""
 
-import hashlib
 import json
-import logging
-from collections.abc import Callable
-from contextlib import ExitStack, suppress
-from functools import cache
-from importlib.metadata import version
-from pathlib import Path
+from collections.abc import Callable, Iterator
 
-import cv2
 import numpy as np
-from filelock import FileLock
 
-from tsr.data.signset import ORIGIN, Reading, SignSet, Splits
-from tsr.errors import TsrError
-from tsr.files import atomic_write, fingerprint_code
-from tsr.folders import cache_folder
+from tsr.data.cache_entries import Arrays, cached
+from tsr.data.lazy import Computed, Images, LazyImages, Stored, as_lazy, changed, chunks, joined, per_chunk, select
+from tsr.data.mapped import stacked
+from tsr.data.signset import ORIGIN, Reading, SignSet, Splits, short_hash
+from tsr.files import fingerprint_code
+from tsr.progress import Bar
 from tsr.transforms.pipeline import Preprocessing
 from tsr.trust import ALWAYS, is_in_trusted_folder, targets_in, trusted, within
 
-log = logging.getLogger(__name__)
-Arrays = dict[str, np.ndarray]
-MAX_BYTES = 10 * 2**30
 ARRAYS, TEXTS, HASHES = ("images", "labels", "tracks"), ("file", "track"), ("source", "pixels")
 
 
 def preprocessed(signs: SignSet, preprocessing: Preprocessing) -> SignSet:
+    """A mapped file is preprocessed whole, so all its splits, folds and fractions share one result."""
     if not preprocessing.transforms or not len(signs):
         return signs
-    if not all(within(name, ALWAYS) or is_in_trusted_folder(name) for name in targets_in(preprocessing.section)):
-        return signs.with_images(preprocessing(signs.images))  # no key would notice a change in that code
-    key = (signs.fingerprint, preprocessing.section, fingerprint_code(*trusted().folders))
-    return signs.with_images(cached(key, lambda: {"images": preprocessing(signs.images)})["images"])
+    # No key would notice a change in other code.
+    keyed = all(within(name, ALWAYS) or is_in_trusted_folder(name) for name in targets_in(preprocessing.section))
+
+    def once(images: Images, content: object) -> Images:
+        key = (content, preprocessing.section, fingerprint_code(*trusted().folders))
+        return cached(key, lambda: {"images": _applied(preprocessing, images)})["images"]
+
+    def whole(part: Stored | Computed) -> Images:
+        if keyed and isinstance(part, Stored):
+            return once(
+                LazyImages.of(part), (part.file or short_hash(np.ascontiguousarray(part.array).data), part.shape)
+            )
+        return changed(LazyImages.of(part), lambda images, rows: preprocessing(images))
+
+    if not isinstance(images := signs.images, LazyImages):
+        return signs.with_images(once(images, signs.fingerprint) if keyed else _applied(preprocessing, images))
+    return signs.with_images(select(joined([as_lazy(whole(part)) for part in images.parts]), images.rows))
+
+
+def _applied(preprocessing: Preprocessing, images: Images) -> Images:
+    count = min(per_chunk(images.shape[1:]), per_chunk(preprocessing(images[:1]).shape[1:]))
+
+    def pieces(bar: Bar) -> Iterator[np.ndarray]:
+        for number, chunk in enumerate(chunks(images, count)):
+            bar.update(number * count)
+            yield preprocessing(chunk)
+
+    if isinstance(images, LazyImages):
+        with Bar("preprocessing", len(images)) as bar:
+            return stacked(pieces(bar), len(images))
+    return stacked(map(preprocessing, chunks(images, count)), len(images))
 
 
 def cached_splits(key: object, load: Callable[[], Splits]) -> Splits:
@@ -54,50 +73,3 @@ def cached_splits(key: object, load: Callable[[], Splits]) -> Splits:
         for f, values in zip((*TEXTS, *HASHES), [*columns, *(arrays[f"{name}.{f}"] for f in HASHES)], strict=True):
             sets[name].origins[f] = values
     return Splits(sets["train"], sets.get("val"), sets.get("test"), tuple(notes), Reading(**reading))
-
-
-def cached(key: object, compute: Callable[[], Arrays]) -> Arrays:
-    """Of several processes that want one entry, one computes it and the others wait."""
-    path = cache_folder() / "arrays" / f"{hashlib.sha256(repr((_toolchain(), key)).encode()).hexdigest()[:32]}.npz"
-    if arrays := _read(path):
-        return arrays
-    with ExitStack() as stack:
-        with suppress(OSError):  # the write below reports a cache that cannot be used
-            path.parent.mkdir(parents=True, exist_ok=True)
-            stack.enter_context(FileLock(path.with_suffix(".lock")))
-        if arrays := _read(path):
-            return arrays
-        arrays = compute()
-        try:
-            with atomic_write(path) as file:
-                np.savez(file, allow_pickle=False, **arrays)
-            _evict(path.parent)
-        except TsrError as error:
-            log.warning("%s Going on without the cache; TSR_CACHE names another folder for it.", error)
-        return arrays
-
-
-def _read(path: Path) -> Arrays | None:
-    try:
-        with np.load(path) as stored:
-            arrays = dict(stored)
-    except Exception:  # absent, cut short, or failing the archive's checksums: all mean "compute it"
-        return None
-    with suppress(OSError):
-        path.touch()
-    return arrays
-
-
-def _evict(folder: Path) -> None:
-    with suppress(FileNotFoundError):  # another process is evicting
-        total = 0
-        for rank, path in enumerate(sorted(folder.glob("*.npz"), key=lambda p: -p.stat().st_mtime)):
-            total += path.stat().st_size
-            if rank and total > MAX_BYTES:
-                path.unlink()
-
-
-@cache
-def _toolchain() -> tuple[str, ...]:
-    code = fingerprint_code(Path(__file__).parent, Path(__file__).parents[1] / "transforms")
-    return code, cv2.__version__, np.__version__, *map(version, ("albumentations", "pillow", "pillow-heif", "scipy"))

@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Sequence
 
 from tsr.errors import InputError, suggest
+from tsr.signs import CLASS_NAMES
 
 SPLIT_NAMES = {"train": "train(ing)?", "val": "val(id|idation)?", "test": "test(ing)?"}
 FILLER = r"sets?|data|dataset|images?|imgs?|photos?|pictures?|pics?|files|final|split"
@@ -39,16 +40,32 @@ def is_no_class(name: str) -> bool:
     return bool(re.fullmatch(NO_CLASS, name.lower()))
 
 
-def model_ids(labels: Sequence[str], names: tuple[str, ...]) -> list[int]:
-    """Classes match by name, or else a number is taken for an id. -1 and 'unknown' are outside the model's classes."""
+def model_ids(labels: Sequence[str], names: tuple[str, ...], others: int | None = None) -> list[int]:
+    """Classes match by name, or else a number is taken for an id. -1 and 'unknown' are outside the model's classes.
+
+    Any other class is refused, unless there is an id for `others`.
+    """
     ids = {class_identity("-1"): -1, class_identity("unknown"): -1}
     if not any(map(str.isdecimal, names)):
         ids |= {class_identity(str(index)): index for index in range(len(names))}
+    if list(names) == [name for name in CLASS_NAMES if name in names] and len(names) < len(CLASS_NAMES):
+        ids |= _gtsrb_ids(labels, names, others or -1)
     ids |= {class_identity(name): index for index, name in enumerate(names)}
-    for label in (found := {label: ids.get(class_identity(label)) for label in dict.fromkeys(labels)}):
+    for label in (found := {label: ids.get(class_identity(label), others) for label in dict.fromkeys(labels)}):
         if found[label] is None:
             raise InputError(f"the data has a class '{label}', and the model does not. {suggest(label, names)}")
     return [found[label] or 0 for label in labels]
+
+
+def _gtsrb_ids(labels: Sequence[str], names: tuple[str, ...], others: int) -> dict[tuple[int, int, str], int]:
+    """For a model of some of GTSRB's classes. The others are outside it, and numbers are GTSRB's ids, unless they fit
+    only the model's own."""
+    places = [names.index(name) if name in names else others for name in CLASS_NAMES]
+    ids = dict(zip(map(class_identity, CLASS_NAMES), places, strict=True))
+    numbers = {int(label) for label in set(labels) if label.isdecimal()}
+    if max(numbers, default=0) >= len(names) or all(places[number] >= 0 for number in numbers):
+        ids |= {class_identity(str(id)): place for id, place in enumerate(places)}
+    return ids
 
 
 def _words(name: str) -> list[str]:

@@ -1,4 +1,4 @@
-"""Signs in memory."""
+"""Sets of signs."""
 
 import hashlib
 from collections.abc import Iterable
@@ -6,6 +6,9 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
+
+from tsr.data.cache_entries import cached
+from tsr.data.lazy import Images, LazyImages, chunks, joined, select
 
 UNKNOWN_TRACK = -1
 # Where an image came from. `track` is the name that the data gives its track, if any. `source` is a hash of the
@@ -18,12 +21,12 @@ def short_hash(content: bytes | memoryview) -> int:
 
 
 def origins_of(
-    images: np.ndarray, files: Iterable[str], sources: Iterable[int] | None = None, tracks: Iterable[str] | None = None
+    images: Images, files: Iterable[str], sources: Iterable[int] | None = None, tracks: Iterable[str] | None = None
 ) -> np.ndarray:
     """Without `sources`, the images are their own originals."""
     origins = np.empty(len(images), ORIGIN)
     origins["file"], origins["track"] = list(files), "" if tracks is None else list(tracks)
-    origins["pixels"] = [short_hash(image.data) for image in np.ascontiguousarray(images)]
+    origins["pixels"] = [short_hash(image.data) for chunk in chunks(images) for image in chunk]
     origins["source"] = origins["pixels"] if sources is None else list(sources)
     return origins
 
@@ -32,10 +35,11 @@ def origins_of(
 class SignSet:
     """One split: uint8 images (N, H, W, C), their class ids, and the track (the physical sign) that each shows.
 
-    Images that were read have `origins`. Those that are generated for training have none.
+    Images that were read have `origins`. Those that are generated for training have none. The images of a large set
+    are lazy, and selecting or adding sets then copies none.
     """
 
-    images: np.ndarray
+    images: Images
     labels: np.ndarray
     tracks: np.ndarray
     class_names: tuple[str, ...]
@@ -46,20 +50,20 @@ class SignSet:
 
     def __getitem__(self, rows: np.ndarray | slice) -> "SignSet":
         origins = self.origins[rows] if len(self.origins) else self.origins
-        return SignSet(self.images[rows], self.labels[rows], self.tracks[rows], self.class_names, origins)
+        return SignSet(select(self.images, rows), self.labels[rows], self.tracks[rows], self.class_names, origins)
 
     def __add__(self, other: "SignSet") -> "SignSet":
         if not (len(self) and len(other)):
             return self if len(self) else other
-        images, labels, tracks, origins = (
-            np.concatenate([getattr(self, name), getattr(other, name)])
-            for name in ("images", "labels", "tracks", "origins")
+        images = joined([self.images, other.images])
+        labels, tracks, origins = (
+            np.concatenate([getattr(self, name), getattr(other, name)]) for name in ("labels", "tracks", "origins")
         )
         return SignSet(
             images, labels, tracks, self.class_names, origins if len(origins) == len(labels) else origins[:0]
         )
 
-    def with_images(self, images: np.ndarray) -> "SignSet":
+    def with_images(self, images: Images) -> "SignSet":
         return replace(self, images=images)
 
     def among(self, origins: np.ndarray) -> np.ndarray:
@@ -72,8 +76,16 @@ class SignSet:
 
     @cached_property
     def fingerprint(self) -> str:
+        """For mapped images it is cached, or each trial of a sweep would read them all before it starts."""
+        if not (isinstance(images := self.images, LazyImages) and images.files):
+            return self._digest()
+        key = images.files, short_hash(images.rows.tobytes() + self.labels.tobytes()), self.class_names
+        return cached(key, lambda: {"fingerprint": np.array(self._digest())})["fingerprint"].item()
+
+    def _digest(self) -> str:
         digest = hashlib.sha256(repr((self.images.shape, self.class_names)).encode())
-        digest.update(np.ascontiguousarray(self.images).data)
+        for chunk in chunks(self.images):
+            digest.update(chunk.data)
         digest.update(self.labels.astype("<i8").data)
         return digest.hexdigest()[:16]
 

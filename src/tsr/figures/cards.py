@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 from PIL import Image
 
+from tsr.data.lazy import Images
 from tsr.figures.fonts import is_right_to_left
 
 MAX_SIDE, EXAMPLES = 256, 100
@@ -39,7 +40,7 @@ def thumbnail(image: np.ndarray, caption: str = "", kind: Literal["png", "jpeg"]
     return Thumbnail(caption, kind, buffer.getvalue())
 
 
-def example(images: np.ndarray, rows: np.ndarray, caption: str) -> list[Thumbnail]:
+def example(images: Images, rows: np.ndarray, caption: str) -> list[Thumbnail]:
     """Of the first rows, the image with the most detail in its middle. Nothing if there are no rows."""
     if not len(rows):
         return []

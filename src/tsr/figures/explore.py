@@ -40,7 +40,7 @@ def explore_page(
             + (f", up to {MAX_CLASSES}:" if len(names) > MAX_CLASSES else ":")
         )
         captions = [class_label(label, names, 60) for label in first.labels]
-        page.side_picture(f"classes_{name}", captioned(first.images, captions))
+        page.side_picture(f"classes_{name}", captioned(first.images[:], captions))
         pairs = zip(first.images, first.labels, strict=True)
         page.gallery([Card([thumbnail(image)], class_text(label, names)) for image, label in pairs], "small")
     counts = {name: signs.class_counts for name, signs in sets.items()}

@@ -8,6 +8,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
+from tsr.data.lazy import Images
 from tsr.figures.style import BLUE, GREEN, WIDTH, class_label, wrap
 from tsr.inference.predictions import Predictions
 
@@ -39,7 +40,7 @@ def labelled_rows(rows: Mapping[str, Sequence[np.ndarray] | np.ndarray]) -> Figu
     return figure
 
 
-def with_top_five(images: np.ndarray, predictions: Predictions, rows: np.ndarray) -> Figure:
+def with_top_five(images: Images, predictions: Predictions, rows: np.ndarray) -> Figure:
     """Each image beside its likeliest classes. The true one is green."""
     names, wide, high = predictions.class_names, 3.5, 1.4
     figure, axes = _sheet(3 * wide, -(-len(rows) // 3) * high)

@@ -5,6 +5,7 @@ from tsr.analysis.tables import Rows
 from tsr.errors import listed
 from tsr.figures.advice import advice, training_again
 from tsr.figures.findings import findings
+from tsr.figures.learning_curve import add_learning_curves
 from tsr.figures.page import Page
 from tsr.figures.remarks import remarks, tally, users_notes
 from tsr.figures.report_tables import (
@@ -36,6 +37,7 @@ def report_page(study: Study) -> Page:
             page.code(note)
     for number, search in enumerate(study.searches, 1):
         add_search(page, search, f"_{number}" * (len(study.named) > 1))
+    add_learning_curves(page, study)
     if study.groups:
         _add_rankings(page, study)
     _add_effects(page, study)
@@ -102,7 +104,7 @@ def _add_rankings(page: Page, study: Study) -> None:
         if drawn and number <= MOST_DRAWN and (len(drawn) > 1 or len(drawn[0].counted) > 1):
             page.picture("ranking" + f"_{number}" * (number > 1), f"{scale.title} of each group", ranking(drawn))
     if validated:
-        page.picture("curves", f"Learning curves, and {scale.words} against time", curves_and_time(validated))
+        page.picture("curves", f"{scale.title} by epoch, and against time", curves_and_time(validated))
     if followers := follower_table(study):
         page.text("These keys differ too, as the settings above bring them along:")
         page.table(followers)

@@ -68,7 +68,7 @@ def curves_and_time(groups: Sequence[Group]) -> Figure:
         )
         times.plot(*_against_time([group], scale), "o", markersize=4, color=colour)
     curves.set_ylim(_curve_range(groups, *curves.get_ylim()))
-    curves.set(title="Mean learning curves", xlabel="epoch", ylabel=scale.axis)
+    curves.set(title="Mean curves by epoch", xlabel="epoch", ylabel=scale.axis)
     curves.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     times.set(title=f"{scale.title} against time", xlabel="seconds of training", xlim=(0, None))
     figure.legend(loc="outside lower center", ncols=2, fontsize=8)

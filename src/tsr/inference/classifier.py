@@ -14,6 +14,7 @@ import torch
 from torch import Tensor, nn
 
 from tsr.components import build
+from tsr.data.lazy import Images, LazyImages
 from tsr.data.signset import SignSet
 from tsr.errors import InputError, KernelError, one_line
 from tsr.inference.budget import MAX_PARAMETERS, Extent, check_transforms, is_builtin, measure, parameter_budget
@@ -90,11 +91,12 @@ class Classifier(nn.Module):
         return scale(pixels, self.blueprint.scaling).contiguous(memory_format=self.memory_format)
 
     @torch.no_grad()
-    def logits(self, prepared: Tensor, with_unknown: bool = False) -> Tensor:
+    def logits(self, prepared: Tensor | Images, with_unknown: bool = False) -> Tensor:
         """For any number of uint8 images that have been through `preprocessing`."""
         device = next(self.parameters()).device
         count = scoring_batch(device.type)
-        batches = prepared.split(min(count, BATCH_VALUES // self.extent.widest) if self.origin else count)
+        count = min(count, BATCH_VALUES // self.extent.widest) if self.origin else count
+        batches = (torch.as_tensor(prepared[start : start + count]) for start in range(0, len(prepared) or 1, count))
         try:
             with full_precision(device.type):
                 logits = torch.cat([self(to_pixels(batch.to(device)), with_unknown) for batch in batches])
@@ -108,12 +110,13 @@ class Classifier(nn.Module):
             raise InputError(f"{self.origin} is damaged: its answers are not finite.")
         return logits
 
-    def probabilities(self, prepared: np.ndarray, with_unknown: bool = False) -> np.ndarray:
-        logits = self.eval().logits(torch.from_numpy(np.ascontiguousarray(prepared)), with_unknown)
+    def probabilities(self, prepared: Images, with_unknown: bool = False) -> np.ndarray:
+        prepared = prepared if isinstance(prepared, LazyImages) else np.ascontiguousarray(prepared)
+        logits = self.eval().logits(prepared, with_unknown)
         return (logits / self.temperature).softmax(1).cpu().numpy()
 
-    def calibrate(self, prepared: np.ndarray, labels: np.ndarray) -> None:
-        logits = self.eval().logits(torch.from_numpy(prepared), with_unknown=True)
+    def calibrate(self, prepared: Images, labels: np.ndarray) -> None:
+        logits = self.eval().logits(prepared, with_unknown=True)
         self.temperature.fill_(best_temperature(logits, torch.from_numpy(labels)))
 
     def score(self, prepared: SignSet) -> Predictions:

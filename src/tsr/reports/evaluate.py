@@ -5,9 +5,10 @@ import hashlib
 import json
 import logging
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -24,15 +25,16 @@ from tsr.config.overrides import key_of
 from tsr.config.schema import RunConfig
 from tsr.data.cache import preprocessed
 from tsr.data.checks import describe_left_out
-from tsr.data.names import model_ids
-from tsr.data.readers.entries import named_tables
-from tsr.data.readers.examples import Example, list_examples
-from tsr.data.readers.folder import named_tracks, names_every_track
-from tsr.data.readers.leftovers import left_out
+from tsr.data.lazy import Images
+from tsr.data.names import class_identity, model_ids
+from tsr.data.readers.examples import Example
+from tsr.data.readers.folder import class_names, named_tracks, names_every_track, not_used
+from tsr.data.readers.listing import list_signs, named_labels
 from tsr.data.readers.split_setting import named_splits
 from tsr.data.readers.tree import survey
 from tsr.data.signset import SignSet, Splits, origins_of
-from tsr.errors import InputError
+from tsr.data.subset import Classes, class_ids, only_classes
+from tsr.errors import InputError, listed
 from tsr.figures.evaluation import add_evaluation, add_scores
 from tsr.figures.looks import Looks
 from tsr.figures.mistakes import add_feature_maps, add_label_check, add_mistakes
@@ -54,7 +56,8 @@ METRICS = ("accuracy", "macro_f1", "top5_accuracy", "calibration_error")
 FOLDER_SOURCE = "tsr.data.sources.folder"
 # The files that one evaluation of a set may have, and the next may lack.
 OPTIONAL = re.compile(r"(mistakes|feature_maps|recall_by_size|photos_\d\d)\.png|photos\.csv")
-SPLIT_KEYS = ("data.val_share", "data.fold", "data.folds", "data.split_seed", "data.seen_by")
+NOT_CHOSEN = -2
+SPLIT_KEYS = ("data.val_share", "data.fold", "data.folds", "data.split_seed", "data.fraction", "data.seen_by")
 
 
 @dataclass(frozen=True)
@@ -177,10 +180,11 @@ def _examine(
     if untraceable and (split not in (None, "test") or not load_source(config.data).test):
         raise InputError("there is no telling which of these images the run learnt from. Evaluate it on other data.")
     photos, as_in_run = None, False
+    wanted = partial(_wanted_classes, config.data.classes, "data.classes" in keys, classifier.class_names)
     if split is None and _holds_photos(config, saved, history):
-        split, examples = _photos(config, history)
-        photos = score_photos(Recogniser(classifier, whole), examples)
-        signs = _as_seen(photos, examples, classifier.class_names)
+        split, examples = _photos(config, history, wanted)
+        photos, seen = score_photos(Recogniser(classifier, whole), examples)
+        signs = _as_seen(photos, seen, examples, classifier.class_names)
         _explain_unknown(photos, split)
         checked, others = {split: signs[signs.labels >= 0]}, list[SignSet]()
         fingerprint = hashlib.sha256(f"{signs.fingerprint}{whole}".encode()).hexdigest()
@@ -188,6 +192,9 @@ def _examine(
         data = load_source(config.data)
         for line in describe_left_out(data.reading.left_out):
             log.info("%s", line)
+        if (ids := wanted(data.train.class_names)) is not None:
+            history = history and _within(history, data, ids) if "data.classes" in keys else history
+            data = only_classes(data, ids)
         split, signs = choose(data, split, history)
         if split == "val" and saved and saved.trainer.keep == "best" and history and history.is_own(data):
             log.warning("the run chose its weights on the validation set, so the score may be too high.")
@@ -211,8 +218,31 @@ def _examine(
     return Examined(f"evaluation/{name}", title, classifier, signs, evaluation, photos, label_check, guessed)
 
 
-def _as_seen(photos: PhotoScores, examples: list[Example], names: tuple[str, ...]) -> SignSet:
-    images = np.stack([result.recognition.seen for result in photos.results])
+def _wanted_classes(
+    classes: Classes | None, typed: bool, model: tuple[str, ...], names: tuple[str, ...]
+) -> list[int] | None:
+    """Those of the data's `names` to score, if not all.
+
+    A run's own `data.classes` may hold ids, which other data does not share, so the model's names stand for them.
+    """
+    if classes is None or typed:
+        return None if classes is None else class_ids(classes, names)
+    ids = model_ids(names, model, others=NOT_CHOSEN)
+    if max(ids) < 0:
+        raise InputError(f"the data has none of the model's classes, which are {listed(model, 20)}.")
+    if others := [name for name, found in zip(names, ids, strict=True) if found == NOT_CHOSEN]:
+        log.info("left out, classes that are not in the run's data.classes: %d (%s)", len(others), listed(others, 3))
+    return [id for id, found in enumerate(ids) if found != NOT_CHOSEN]
+
+
+def _within(history: History, data: Splits, ids: list[int]) -> History:
+    """Without the listed images of other classes, which would seem to be gone."""
+    signs = data.everything()
+    others = signs.origins["source"][~np.isin(signs.labels, ids)]
+    return history._replace(listed={s: rows[~np.isin(rows["source"], others)] for s, rows in history.listed.items()})
+
+
+def _as_seen(photos: PhotoScores, images: Images, examples: list[Example], names: tuple[str, ...]) -> SignSet:
     labels = np.array([result.truth for result in photos.results])
     origins = origins_of(images, [result.file for result in photos.results])
     tracks, origins["track"] = named_tracks(examples, labels, origins["source"].tolist())
@@ -265,18 +295,28 @@ def _holds_photos(config: RunConfig, saved: RunConfig | None, history: History |
     return not (history and history.is_own(load_source(config.data)))
 
 
-def _photos(config: RunConfig, history: History | None) -> tuple[str, list[Example]]:
+def _photos(
+    config: RunConfig, history: History | None, wanted: Callable[[tuple[str, ...]], list[int] | None]
+) -> tuple[str, list[Example]]:
     """A model file is spared the reading of each photo that telling a run's images from others takes."""
     source, tree = config.data.source, survey(Path(str(config.data.root)))
-    listing = list_examples(tree, named_tables(tree, source.get("labels")), named_splits(source.get("splits")), False)
-    for line in describe_left_out(left_out(tree, listing.used)):
+    listing = list_signs(tree, named_labels(tree, source.get("labels")), named_splits(source.get("splits")), False)
+    for line in describe_left_out(not_used(tree, listing)):
         log.info("%s", line)
+    examples, classes = listing.examples, listing.classes or class_names(listing.examples)
+    if (ids := wanted(classes)) is not None:
+        kept = {class_identity(classes[id]) for id in ids}
+        examples = [example for example in examples if class_identity(example.label) in kept]
     if history:
         split, signs = choose(load_source(config.data), None, history)
         names = set(signs.origins["file"])
-        return split, [example for example in listing.examples if example.file.name in names]
-    tests = [example for example in listing.examples if example.split == "test"]
-    return ("test", tests) if tests else (ALL_IMAGES, listing.examples)
+        examples = [example for example in examples if example.file.name in names]
+    else:
+        tests = [example for example in examples if example.split == "test"]
+        split, examples = ("test", tests) if tests else (ALL_IMAGES, examples)
+    if not examples:
+        raise InputError("none of the images to score is in 'data.classes'.")
+    return split, examples
 
 
 def _in_model_classes(signs: SignSet, data: Splits, names: tuple[str, ...]) -> SignSet:

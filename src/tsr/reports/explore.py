@@ -5,14 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
-from tsr.components import Spec, build
+from tsr.components import Spec
 from tsr.config.compose import Composer
 from tsr.config.schema import RunConfig
 from tsr.data.signset import SignSet
 from tsr.errors import blame
 from tsr.figures.explore import explore_page
 from tsr.runs.datasets import load_splits
-from tsr.tasks.classification.parts import BALANCER, augmentations
+from tsr.tasks.classification.parts import added_by, augmentations
 from tsr.transforms.pipeline import Preprocessing
 from tsr.transforms.scaling import to_images, to_pixels
 
@@ -29,7 +29,7 @@ def explore_files(composer: Composer, overrides: Sequence[str]) -> dict[str, str
         return {name: config if name == chosen else composer.option(group, name, overrides) for name in names}
 
     splits = load_splits(config.data)
-    sample = (signs := _sample(splits.train)).images
+    sample = (signs := _sample(splits.train)).images[:]
     preprocessed = {name: Preprocessing(c.preprocessing)(sample) for name, c in options("preprocessing").items()}
     augmenting = {str(config.choices["augmentation"]): config} if config.augmentation else options("augmentation")
     augmented = {
@@ -39,8 +39,7 @@ def explore_files(composer: Composer, overrides: Sequence[str]) -> dict[str, str
         if option.augmentation
     }
     balancing = config if config.balance else composer.option("balance", "rotate", overrides)
-    with blame("balance"):
-        balance = str(balancing.choices["balance"]), build(balancing.balance, BALANCER, "balance")(splits.train)
+    balance = str(balancing.choices["balance"]), added_by(balancing.balance, splits.train)
     title = f"Data: {config.choices['data']}" + (f" in {config.data.root}" if config.data.root else "")
     page = explore_page(title, splits, balance, {"original": sample} | preprocessed, {"original": sample} | augmented)
     return page.files("index.html")
@@ -55,5 +54,5 @@ def _augmented(signs: SignSet, section: Spec, preprocessing: Preprocessing, seed
     before, after = augmentations(section, preprocessing, signs.images.shape[1], len(signs.class_names))
     torch.manual_seed(seed)
     with blame("augmentation"):
-        pixels = to_pixels(torch.from_numpy(preprocessing(before(signs.images, seed))))
+        pixels = to_pixels(torch.from_numpy(preprocessing(before(signs.images[:], seed))))
         return to_images(after.with_labels(pixels, torch.from_numpy(signs.labels))[0])[: len(signs)].numpy()

@@ -77,7 +77,9 @@ def _remove_pictures(folder: Path) -> None:
     """Those of an earlier report, which the new one may lack. The folder's other files are the user's."""
     with suppress(OSError):
         earlier = (folder / MARKDOWN).read_text(errors="replace")
-        for name in re.findall(r"^!\[.*\]\(((?:ranking|curves|effect|search)[a-z_\d]*\.png)\)$", earlier, re.MULTILINE):
+        for name in re.findall(
+            r"^!\[.*\]\(((?:ranking|curves|learning_curve|effect|search)[a-z_\d]*\.png)\)$", earlier, re.MULTILINE
+        ):
             (folder / name).unlink(missing_ok=True)
 
 

@@ -14,6 +14,7 @@ from tsr.components import build
 from tsr.config.schema import DataConfig, RunConfig
 from tsr.data.signset import Splits, origins_of
 from tsr.data.split import with_validation
+from tsr.data.subset import Classes, with_classes, with_fraction
 from tsr.errors import InputError
 from tsr.files import moved_here
 from tsr.folders import cache_folder
@@ -51,8 +52,9 @@ def load_source(data: DataConfig) -> Splits:
 def load_splits(data: DataConfig) -> Splits:
     """A saved config gets the splits of its run's list where drawing them gives others, as after adding an image."""
     choice = data.val_share, data.fold, data.folds, data.split_seed
+    part = data.fraction, None if data.classes is None else tuple(data.classes)
     try:
-        drawn = _splits(json.dumps(data.source), data.size, choice, data.seen_by)
+        drawn = _splits(json.dumps(data.source), data.size, choice, part, data.seen_by)
     except RunGoneError:  # the split cannot be drawn without it
         if data.fingerprint and (listed := _listed_splits(data.model_dump_json())):
             return listed
@@ -78,9 +80,13 @@ def _source(source: str, size: int) -> Splits:
 
 
 @last_per_call
-def _splits(source: str, size: int, choice: tuple[float | None, int | None, int, int], seen_by: str | None) -> Splits:
-    history = history_of(_run(seen_by)) if seen_by else None
-    return with_validation(_source(source, size), *choice, history.learnt if history else None)
+def _splits(
+    source: str, size: int, choice: tuple[float | None, int | None, int, int], part: tuple[float, Classes | None],
+    seen_by: str | None,
+) -> Splits:  # fmt: skip
+    history, (fraction, classes) = history_of(_run(seen_by)) if seen_by else None, part
+    whole = with_validation(_source(source, size), *choice, history.learnt if history else None)
+    return with_classes(with_fraction(whole, fraction, seed=choice[-1]), classes)
 
 
 @last_per_call
@@ -93,7 +99,7 @@ def _listed_splits(text: str) -> Splits | None:
         for record in store.search(f"tags.`{Tag.DATA}` = '{data.fingerprint}'"):
             run = Run(store.client, record)
             if run.has(IMAGES) and _settings(RunConfig.from_yaml(run.read(CONFIG), CONFIG).data) == _settings(data):
-                splits = as_listed(load_source(data), _list_of(run))
+                splits = as_listed(load_source(data), _list_of(run), only_listed_classes=data.classes is not None)
                 return splits if splits and splits.fingerprint == data.fingerprint else None
     return None
 
@@ -130,7 +136,8 @@ def history_of(run: Run) -> History | None:
             earlier = history_of(_run(config.init_from))
         except InputError:
             log.warning("run %s is gone, so the images that it learnt cannot be left out.", config.init_from[:8])
-    return History(listed, np.concatenate([listed["train"], earlier.learnt]) if earlier else listed["train"])
+    learnt = np.concatenate([listed["train"], earlier.learnt]) if earlier else listed["train"]
+    return History(listed, learnt, lists_all=config.data.fraction == 1)
 
 
 def find_data(config: RunConfig, download: bool = True) -> RunConfig:

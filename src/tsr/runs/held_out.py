@@ -18,6 +18,7 @@ class History(NamedTuple):
 
     listed: ImageList
     learnt: np.ndarray
+    lists_all: bool = True  # whether the run had all the images of its classes, and not a fraction
 
     def lists(self, split: str, signs: SignSet) -> bool:
         """Whether these are the very images of that split."""
@@ -38,7 +39,8 @@ def choose(data: Splits, split: str | None, history: History | None) -> tuple[st
     split = split or ("test" if data.test else ALL_IMAGES)
     if history and own and split in ("train", "val") and split in history.listed:
         everything, listed = data.everything(), np.concatenate(list(history.listed.values()))
-        if added := sum((~signs.among(listed)).sum() for signs in (data.train, data.val) if signs):
+        added = sum((~signs.among(listed)).sum() for signs in (data.train, data.val) if signs)
+        if added and history.lists_all:
             log.warning(
                 "not scored, as new since the run: %s of the images. To score them, put them in test/.", f"{added:,}"
             )

@@ -28,7 +28,7 @@ def rows_of(wanted: np.ndarray, signs: SignSet) -> np.ndarray:
     return rows
 
 
-def as_listed(data: Splits, listed: ImageList) -> Splits | None:
+def as_listed(data: Splits, listed: ImageList, only_listed_classes: bool = False) -> Splits | None:
     """The splits that a run had, if the data still holds all their images."""
     signs = data.everything()
     rows = {split: rows_of(origins, signs) for split, origins in listed.items()}
@@ -36,7 +36,8 @@ def as_listed(data: Splits, listed: ImageList) -> Splits | None:
         return None
     added = np.delete(signs.origins["file"], used).tolist()
     left_out = data.reading.left_out | ({"images that the run did not have": added} if added else {})
-    kept = (signs.class_counts == 0) | np.isin(np.arange(len(signs.class_names)), signs.labels[used])  # no new class
+    kept = np.isin(np.arange(len(signs.class_names)), signs.labels[used])  # no new class
+    kept |= (signs.class_counts == 0) & (not only_listed_classes)
     names = tuple(name for name, stays in zip(signs.class_names, kept, strict=True) if stays)
     signs = replace(signs, labels=(np.cumsum(kept) - 1)[signs.labels], class_names=names)
     places = dict.fromkeys(rows, "the run's list of images")

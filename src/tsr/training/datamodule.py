@@ -1,4 +1,4 @@
-"""Batches from arrays that live in memory, on the training device."""
+"""Batches on the training device, from images that are held there or streamed to it."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -9,11 +9,15 @@ from pytorch_lightning import LightningDataModule
 from torch import Tensor
 from torch.utils.data import Dataset
 
+from tsr.data.lazy import Images, per_chunk
+from tsr.training.streaming import held_on, stream
+
 # Raw images and a seed to augmented, preprocessed images.
 ImagePipeline = Callable[[np.ndarray, int], np.ndarray]
 Batch = tuple[Tensor, ...]  # the images, and then what is known about them
 Prepare = Callable[[Batch], Batch]
 BUNDLE = 16  # batches
+STREAMED_BYTES = 64 * 2**20  # of a bundle, unless one batch has more
 
 
 @dataclass(frozen=True)
@@ -23,7 +27,7 @@ class Examples:
     With `drop_last`, each epoch leaves out the images that do not fill a batch, which are different ones each time.
     """
 
-    arrays: tuple[np.ndarray, ...]
+    arrays: tuple[Images, *tuple[np.ndarray, ...]]
     batch_size: int
     pipeline: ImagePipeline | None = None
     drop_last: bool = False
@@ -46,19 +50,31 @@ class Loader:
     def __init__(self, examples: Examples, device: torch.device, shuffle: bool, prepare: Prepare | None) -> None:
         self.examples, self.shuffle, self.prepare = examples, shuffle, prepare
         self.batch_size, self.dataset = examples.batch_size, _Dataset(examples, prepare)
-        self.tensors = [torch.from_numpy(array).to("cpu" if examples.pipeline else device) for array in examples.arrays]
+        images, *others = examples.arrays
+        self.device = torch.device("cpu") if examples.pipeline else device
+        self.images = held_on(self.device, images)  # None if they are streamed
+        self.others = [torch.from_numpy(array).to(self.device) for array in others]
+        self.bundle = BUNDLE
+        if self.images is None and not examples.pipeline:  # with one, each bundle draws a seed, so its size must stay
+            self.bundle = min(BUNDLE, per_chunk((self.batch_size, *images.shape[1:]), STREAMED_BYTES))
 
     def __len__(self) -> int:
-        return self.examples.batches if self.prepare else -(-self.examples.batches // BUNDLE)
+        return self.examples.batches if self.prepare else -(-self.examples.batches // self.bundle)
 
     def __iter__(self) -> Iterator[Batch]:
-        images, *others = self.tensors
-        order = torch.randperm(len(images)) if self.shuffle else torch.arange(len(images))
-        for rows in order[: self.examples.per_epoch].to(images.device).split(BUNDLE * self.batch_size):
-            chosen = images.index_select(0, rows)
+        source, size = self.examples.arrays[0], self.bundle * self.batch_size
+        order = (torch.randperm if self.shuffle else torch.arange)(len(source))[: self.examples.per_epoch]
+        bundles = order.to(self.device).split(size)
+        if (held := self.images) is not None:
+            images: Iterator[Tensor] = (held.index_select(0, rows) for rows in bundles)
+        elif self.examples.pipeline:
+            images = (torch.from_numpy(source[rows.numpy()]) for rows in bundles)
+        else:
+            images = stream(source, order.numpy(), size, self.device)
+        for rows, chosen in zip(bundles, images, strict=True):
             if pipeline := self.examples.pipeline:
                 chosen = torch.from_numpy(pipeline(chosen.numpy(), int(torch.randint(2**31, ()))))
-            bundle = chosen, *(tensor[rows] for tensor in others)
+            bundle = chosen, *(tensor[rows] for tensor in self.others)
             yield from map(self.prepare, batches_of(bundle, self.batch_size)) if self.prepare else [bundle]
 
 

@@ -20,7 +20,7 @@ from tsr.transforms.mix import Mixed
 from tsr.transforms.scaling import to_images, to_pixels
 
 cv2.setNumThreads(1)  # on images this small, OpenCV's threads cost more than they give
-CHUNK = 128  # images that stay in the processor's cache
+CHUNK = 128  # images of 32 px that stay in the processor's cache
 
 
 @cache
@@ -162,8 +162,9 @@ def _apply(transform: Any, images: np.ndarray, key: str) -> np.ndarray:
     from tsr.transforms.whole import for_whole_arrays
 
     if images.shape[3] == 3 and (whole := for_whole_arrays(transform)):
+        count = max(1, CHUNK * 32 * 32 // (images.shape[1] * images.shape[2]))
         with ThreadPoolExecutor(torch.get_num_threads()) as pool:  # as many as the run was given
-            return np.concatenate(list(pool.map(whole, np.split(images, range(CHUNK, len(images), CHUNK)))))
+            return np.concatenate(list(pool.map(whole, np.split(images, range(count, len(images), count)))))
     return _stack((transform(image=image)["image"] for image in images), len(images), key)
 
 

@@ -3,6 +3,7 @@
 An out-of-class sign, or an image with no sign, has the label that follows the last class.
 """
 
+from collections.abc import Iterator
 from functools import cache, partial
 from random import Random
 
@@ -13,6 +14,8 @@ from PIL import Image
 from tsr.data.drawn.backgrounds import draw_background
 from tsr.data.drawn.drawings import MIRRORED, SPEED_LIMITS, draw_sign
 from tsr.data.drawn.faces import known_face, out_of_class_face
+from tsr.data.lazy import changed
+from tsr.data.mapped import stacked
 from tsr.data.signset import UNKNOWN_TRACK, SignSet
 from tsr.processes import map_on_cores
 from tsr.progress import Bar
@@ -31,19 +34,26 @@ TURNS = dict.fromkeys((*SPEED_LIMITS, 9, 10, 14, 16, 35), (1, 2, 3)) | dict.from
 
 def cut_out(signs: SignSet) -> SignSet:
     outlines = np.stack([_outline(label, signs.images.shape[1]) for label in range(OUT_OF_CLASS)])
-    return signs.with_images(np.concatenate([signs.images, outlines[signs.labels, ..., None]], axis=3))
+
+    def with_alpha(images: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        return np.concatenate([images, outlines[signs.labels[rows], ..., None]], axis=3)
+
+    return signs.with_images(changed(signs.images, with_alpha))
 
 
 def make_cutouts(signs: SignSet, known: int, out_of_class: int) -> SignSet:
     """New signs, made from drawings and from the pixels of `signs`."""
     labels = np.concatenate([np.resize(np.unique(signs.labels), known), np.full(out_of_class, OUT_OF_CLASS)])
     chunks = list(enumerate(np.split(labels, range(CHUNK, len(labels), CHUNK))))
-    images = []
+
+    def pieces(bar: Bar) -> Iterator[np.ndarray]:
+        for done, chunk in enumerate(map_on_cores(partial(_make_chunk, _Maker(signs)), chunks), 1):
+            bar.update(done)
+            yield chunk
+
     with Bar("making signs", len(chunks)) as bar:
-        for chunk in map_on_cores(partial(_make_chunk, _Maker(signs)), chunks):
-            images.append(chunk)
-            bar.update(len(images))
-    return SignSet(np.concatenate(images), labels, np.full(len(labels), UNKNOWN_TRACK), signs.class_names)
+        images = stacked(pieces(bar), len(labels))
+    return SignSet(images, labels, np.full(len(labels), UNKNOWN_TRACK), signs.class_names)
 
 
 def make_backgrounds(count: int) -> np.ndarray:
@@ -60,8 +70,8 @@ class _Maker:
         """Keeps a sample of each class, and the sharpest of it first."""
         self.size, self.samples = signs.images.shape[1], {}
         for label in np.unique(signs.labels).tolist():
-            images = signs.images[signs.labels == label]
-            images = images[np.linspace(0, len(images) - 1, 150).astype(int)]
+            rows = np.flatnonzero(signs.labels == label)
+            images = signs.images[rows[np.linspace(0, len(rows) - 1, 150).astype(int)]]
             self.samples[label] = images[np.argsort([-_sharpness(image) for image in images], kind="stable")]
 
     def make(self, label: int, random: Random) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Drawn signs in made-up scenes, with varied pose, light and background."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -8,8 +9,9 @@ import numpy as np
 from PIL import Image
 
 from tsr.data.drawn.drawings import draw_sign
-from tsr.data.readers.memory import allocate
+from tsr.data.mapped import stacked
 from tsr.data.signset import SignSet, Splits, origins_of, short_hash
+from tsr.progress import Bar
 from tsr.signs import CLASS_NAMES
 
 BACKGROUNDS = np.array([(140, 175, 220), (60, 90, 50), (120, 115, 110), (205, 205, 210), (130, 90, 65), (30, 35, 35)])
@@ -37,16 +39,21 @@ def draw_splits(size: int, tracks: int, frames: int, seed: int, crop: bool) -> S
 def _draw_set(
     faces: list[np.ndarray], size: int, tracks: int, frames: int, posed: bool, random: np.random.Generator
 ) -> SignSet:
-    images = allocate(len(faces) * tracks * frames, size)
-    track_ids = np.arange(len(images)) // frames
-    for start in range(0, len(images), frames):
-        face = faces[start // frames // tracks]
-        patches = BACKGROUNDS[random.integers(len(BACKGROUNDS), size=(4, 4))] + random.normal(0, 15, (4, 4, 3))
-        background = cv2.resize(patches.astype(np.float32), face.shape[:2], interpolation=cv2.INTER_CUBIC)
-        light = random.uniform(0.35, 1.15) * random.uniform(0.9, 1.1, 3)
-        for index in range(start, start + frames):
-            images[index] = _photograph(_pose(face, random) if posed else face, background, light, size, random)
-    return SignSet(images, track_ids // tracks, track_ids, CLASS_NAMES)
+    track_ids = np.arange(len(faces) * tracks * frames) // frames
+
+    def images(bar: Bar) -> Iterator[np.ndarray]:
+        for track in range(len(faces) * tracks):
+            face = faces[track // tracks]
+            patches = BACKGROUNDS[random.integers(len(BACKGROUNDS), size=(4, 4))] + random.normal(0, 15, (4, 4, 3))
+            background = cv2.resize(patches.astype(np.float32), face.shape[:2], interpolation=cv2.INTER_CUBIC)
+            light = random.uniform(0.35, 1.15) * random.uniform(0.9, 1.1, 3)
+            for _ in range(frames):
+                image = _photograph(_pose(face, random) if posed else face, background, light, size, random)
+                yield image.astype(np.uint8)[None]
+            bar.update(track)
+
+    with Bar("drawing signs", len(faces) * tracks) as bar:
+        return SignSet(stacked(images(bar), len(track_ids)), track_ids // tracks, track_ids, CLASS_NAMES)
 
 
 def _pose(face: np.ndarray, random: np.random.Generator) -> np.ndarray:

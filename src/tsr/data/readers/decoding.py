@@ -1,9 +1,8 @@
-"""Many image files to one array, on all cores."""
+"""Many image files to one set of images, on all cores."""
 
 import hashlib
-import io
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import islice
 from typing import IO, NamedTuple
@@ -12,39 +11,27 @@ import numpy as np
 from PIL import Image
 
 from tsr.data.images import Box, fit, open_image, orientation, to_rgb, unreadable, upright_box
-from tsr.data.readers.memory import allocate
+from tsr.data.lazy import Images, per_chunk
+from tsr.data.mapped import stacked
 from tsr.data.readers.tree import File
 from tsr.errors import InputError, listed
 from tsr.processes import map_on_cores
 from tsr.progress import Bar
 
-CHUNK = 256
+CHUNK, CHUNK_BYTES = 256, 4 * 2**20  # for a worker at a time
 MOST_NAMED = 200
 SURROUNDINGS = 0.25  # of a box's side. Signs of one class differ in what is around them
 OVERSAMPLING = 8  # a JPEG is decoded at a reduced scale, with at least this many pixels for each one that is kept
 
 
-class Embedded(NamedTuple):
-    """An encoded image that is held inside another file."""
-
-    name: str
-    content: bytes
-
-    def open(self) -> IO[bytes]:
-        return io.BytesIO(self.content)
-
-    def __str__(self) -> str:
-        return self.name
-
-
 class Source(NamedTuple):
-    file: File | Embedded
+    file: File
     box: Box | None = None
     crop: bool = True
 
 
 class Decoded(NamedTuple):
-    images: np.ndarray
+    images: Images
     thumbnails: np.ndarray  # of the sign and its surroundings, whatever the size and the crop
     hashes: list[int]  # of the files
 
@@ -82,20 +69,25 @@ def decode(stream: IO[bytes], source: Source, size: int, thumbnail: int) -> tupl
 
 def read_images(sources: Sequence[Source], size: int, thumbnail: int = 0, decoder: Decoder = decode) -> Decoded:
     """`thumbnail` is the side of the thumbnails, if any are wanted. The error names every file that cannot be read."""
-    whole = Decoded(allocate(len(sources), size), allocate(len(sources), thumbnail), [])
-    starts, failures = range(0, len(sources), CHUNK), dict[str, str]()
+    count = min(CHUNK, per_chunk((size, size, 3), CHUNK_BYTES))
+    starts, failures, hashes = range(0, len(sources), count), dict[str, str](), list[int]()
+    thumbnails = np.empty((len(sources), thumbnail, thumbnail, 3), np.uint8)
     work = partial(_read_chunk, size=size, thumbnail=thumbnail, decoder=decoder)
-    with Bar("reading images", len(sources)) as bar:
-        chunks = map_on_cores(work, [sources[start : start + CHUNK] for start in starts])
+
+    def pieces(bar: Bar) -> Iterator[np.ndarray]:
+        chunks = map_on_cores(work, [sources[start : start + count] for start in starts])
         for start, (chunk, failed) in zip(starts, chunks, strict=True):
-            whole.images[start : start + CHUNK], whole.thumbnails[start : start + CHUNK] = chunk[:2]
-            whole.hashes.extend(chunk.hashes)
-            failures |= failed
+            thumbnails[start : start + count] = chunk.thumbnails
+            hashes.extend(chunk.hashes)
+            failures.update(failed)
             bar.update(start)
-    if failures:
-        named = [f"{file} ({reason})" for file, reason in failures.items()]
-        raise InputError(f"cannot read {listed(named, MOST_NAMED)}. Replace or remove {'them' if named[1:] else 'it'}.")
-    return whole
+            yield np.asarray(chunk.images)
+        if named := [f"{file} ({reason})" for file, reason in failures.items()]:  # before the set is kept
+            them = "them" if named[1:] else "it"
+            raise InputError(f"cannot read {listed(named, MOST_NAMED)}. Replace or remove {them}.")
+
+    with Bar("reading images", len(sources)) as bar:
+        return Decoded(stacked(pieces(bar), len(sources)), thumbnails, hashes)
 
 
 def _read_chunk(

@@ -26,12 +26,20 @@ class Example(NamedTuple):
     split: str
     track: str | None = None
     box: Box | None = None
+    original: str = ""  # the name that an image in a parquet file once had
+
+    @property
+    def telling_name(self) -> str:
+        """The one that may say which track it is in."""
+        return self.original or self.file.name
 
 
 class Listing(NamedTuple):
     examples: list[Example]  # by file
     layout: Layout
     tables: dict[File, set[str]]  # the label files that were used, and the splits that each has rows of
+    classes: tuple[str, ...] = ()  # in the data's own order, if it declares one
+    unlabelled: Sequence[str] = ()  # rows of parquet files
 
     @property
     def used(self) -> list[File]:

@@ -1,4 +1,4 @@
-"""The user's own signs: in a folder for each class, or listed in label files."""
+"""The user's own signs: in a folder for each class, listed in label files, or in parquet files."""
 
 import re
 from collections import Counter, defaultdict
@@ -12,11 +12,12 @@ from tsr.data.cache import cached_splits
 from tsr.data.names import SPLIT_NAMES, class_identity, is_bundle, split_named
 from tsr.data.near_copies import search as near_copies
 from tsr.data.readers.decoding import Source, read_images
-from tsr.data.readers.entries import named_tables
-from tsr.data.readers.examples import Example, Listing, Named, list_examples
+from tsr.data.readers.examples import Example, Listing, Named
 from tsr.data.readers.frames import FRAME_NAME
 from tsr.data.readers.layout import Layout
 from tsr.data.readers.leftovers import left_out, lost_classes
+from tsr.data.readers.listing import list_signs, named_labels
+from tsr.data.readers.shards import is_shard
 from tsr.data.readers.tree import Tree, state, survey
 from tsr.data.signset import Reading, SignSet, Splits, origins_of, short_hash
 from tsr.errors import listed
@@ -27,9 +28,14 @@ IN_CLIP = re.compile(r"(.+/(?:clip|video|vid|track|seq|sequence|burst)[ _-]*\d+)
 
 def read_folder(root: Path, labels: str | None, splits: Named, size: int, crop: bool) -> Splits:
     tree = survey(root)
-    tables = named_tables(tree, labels)
-    key = ("folder", tree.state, tables and state(tables), splits, size, crop)
-    return cached_splits(key, lambda: _read(tree, list_examples(tree, tables, splits, crop), size, crop))
+    named = named_labels(tree, labels)
+    key = ("folder", tree.state, named.tables and state(named.tables), named.column, splits, size, crop)
+    return cached_splits(key, lambda: _read(tree, list_signs(tree, named, splits, crop), size, crop))
+
+
+def not_used(tree: Tree, listing: Listing) -> dict[str, list[str]]:
+    unlabelled = {"rows without a label": list(listing.unlabelled)} if listing.unlabelled else {}
+    return unlabelled | left_out(tree, listing.used)
 
 
 def class_names(examples: list[Example]) -> tuple[str, ...]:
@@ -43,6 +49,9 @@ def _read(tree: Tree, listing: Listing, size: int, crop: bool) -> Splits:
     examples = sorted(listing.examples, key=lambda example: list(SPLIT_NAMES).index(example.split))
     counts, names = Counter(example.split for example in examples), class_names(examples)
     learnt = {class_identity(e.label) for e in examples if e.split != "test" or not counts["train"]}
+    if declared := set(map(class_identity, listing.classes)):  # a class without images keeps its id too
+        learnt |= declared - set(map(class_identity, names))
+        names = (*listing.classes, *(name for name in names if class_identity(name) not in declared))
     names = tuple(sorted(names, key=lambda name: class_identity(name) not in learnt))
     ids = {class_identity(name): index for index, name in enumerate(names)}
     labels = np.array([ids[class_identity(example.label)] for example in examples])
@@ -55,7 +64,7 @@ def _read(tree: Tree, listing: Listing, size: int, crop: bool) -> Splits:
     train, val, test = (signs[start:end] for start, end in zip([0, *ends], ends, strict=False))
     lost = lost_classes(tree, listing.layout.class_parents)
     places = {split: _place(listing, split) for split in counts}
-    reading = Reading(places, left_out(tree, listing.used), lost, len(names) - len(learnt))
+    reading = Reading(places, not_used(tree, listing), lost, len(names) - len(learnt))
     return Splits(train, val or None, test or None, _merged_folders(listing.layout), reading)
 
 
@@ -76,7 +85,7 @@ def _identities(examples: list[Example], hashes: list[int]) -> tuple[list[str], 
 
 def _track_names(examples: list[Example], labels: np.ndarray, sources: list[int]) -> list[str]:
     """The label file's, or the one in a GTSRB-style file name, whose numbers may start again in each split."""
-    frames = [FRAME_NAME.search(example.file.name) for example in examples]
+    frames = [FRAME_NAME.search(example.telling_name) for example in examples]
     namesakes = defaultdict(set)
     for example, label, frame, source in zip(examples, labels.tolist(), frames, sources, strict=True):
         if frame:
@@ -112,7 +121,7 @@ def _named_pairs(examples: list[Example], labels: np.ndarray, track_names: list[
     first: dict[object, int] = {}
     named = []
     for row, (example, label, name) in enumerate(zip(examples, labels.tolist(), track_names, strict=True)):
-        hint = EXPORTED_NAME.fullmatch(example.file.name) or IN_CLIP.fullmatch(example.file.name)
+        hint = EXPORTED_NAME.fullmatch(example.telling_name) or IN_CLIP.fullmatch(example.telling_name)
         if key := name or (hint and hint[1]):
             named.append((first.setdefault((label, key), row), row))
     return np.array(named, int).reshape(-1, 2)
@@ -126,5 +135,7 @@ def _joined(pairs: np.ndarray, images: int) -> np.ndarray:
 def _place(listing: Listing, split: str) -> str:
     folders = [f"{path}/" for path in listing.layout.places.get(split) or listing.layout.class_parents or ["."]]
     tables = [table.name for table, splits in listing.tables.items() if split in splits]
+    if tables and all(map(is_shard, listing.tables)):
+        return listed(tables, 2)
     where = listed(folders, 3) if folders != ["/"] else "./"
     return where + (f", listed in {listed(tables, 1)}" if tables else "")

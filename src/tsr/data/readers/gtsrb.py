@@ -12,6 +12,7 @@ from tsr.data.readers.frames import read_frames, training_folders
 from tsr.data.readers.leftovers import left_out
 from tsr.data.readers.parquet import read_parquet
 from tsr.data.readers.pickles import read_pickle
+from tsr.data.readers.shards import is_shard
 from tsr.data.readers.tree import File, Tree, survey, unzipped
 from tsr.data.signset import Reading, SignSet, Splits
 from tsr.errors import InputError, listed
@@ -65,7 +66,7 @@ def _copies(tree: Tree, size: int, crop: bool) -> dict[tuple[str, str], Callable
     pickles = [file for file in files if file.basename.endswith((".p", ".pkl", ".pickle"))]
     for folder, found in _by_split(pickles, r"(?:(?P<folder>.*)/)?{}\.\w+").items():
         copies[folder, "pickles"] = partial(_read_pickles, found, size, crop)
-    shards = [file for file in files if file.basename.endswith(".parquet")]
+    shards = list(filter(is_shard, files))
     for folder, found in _by_split(shards, r"(?:(?P<folder>.*?)/)??(\w+-)?{}\b[^/]*(/[^/]*)?").items():
         copies[folder, "parquet"] = partial(_read_shards, found, size, crop)
     return copies
@@ -81,18 +82,23 @@ def _by_split(files: list[File], pattern: str) -> dict[str, dict[str, list[File]
 
 
 def _read_pickles(found: dict[str, list[File]], size: int, crop: bool) -> Splits:
-    return _joined(
-        {split: files[:1] for split, files in found.items()}, lambda files: read_pickle(files[0], size, crop)
+    read = {split: read_pickle(files[0], size, crop) for split, files in found.items()}
+    splits = _joined({split: files[:1] for split, files in found.items()}, {s: signs for s, (signs, _) in read.items()})
+    if size <= (side := read["train"][1]):
+        return splits
+    note = (
+        f"the pickles hold images of {side} px, which are enlarged to {size}. For sharper ones, point 'data.root' at "
+        "the native-size images, or leave it unset to download them."
     )
+    return replace(splits, notes=(note,))
 
 
 def _read_shards(found: dict[str, list[File]], size: int, crop: bool) -> Splits:
     if crop:
         raise InputError("'data.crop' needs boxes, and the parquet files have none.")
-    return _joined(found, partial(read_parquet, size=size))
+    return _joined(found, {split: read_parquet(files, size) for split, files in found.items()})
 
 
-def _joined(found: dict[str, list[File]], read: Callable[[list[File]], SignSet]) -> Splits:
-    sets = {split: read(files) for split, files in found.items()}
+def _joined(found: dict[str, list[File]], sets: dict[str, SignSet]) -> Splits:
     reading = Reading({split: listed([file.name for file in files], 2) for split, files in found.items()})
     return Splits(sets["train"], sets.get("val"), sets.get("test"), reading=reading).with_tracks_apart()

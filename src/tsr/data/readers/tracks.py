@@ -3,24 +3,25 @@
 import numpy as np
 from scipy.spatial.distance import cdist
 
+from tsr.data.lazy import Images, chunks, select
 from tsr.data.signset import UNKNOWN_TRACK
 
 FRAMES = 30
 
 
-def infer_tracks(images: np.ndarray, labels: np.ndarray) -> np.ndarray:
+def infer_tracks(images: Images, labels: np.ndarray) -> np.ndarray:
     """A track id for each image, or UNKNOWN_TRACK for all if the frames were shuffled."""
     tracks = np.full(len(labels), UNKNOWN_TRACK)
-    if _shuffled(_thumbnails(images[np.flatnonzero(labels == np.bincount(labels).argmax())[:600]])):
+    if _shuffled(_thumbnails(select(images, np.flatnonzero(labels == np.bincount(labels).argmax())[:600]))):
         return tracks
     for label in np.unique(labels):
         rows = np.flatnonzero(labels == label)
-        starts = _starts(images[rows]) if len(rows) % FRAMES else np.arange(FRAMES, len(rows), FRAMES)
+        starts = _starts(select(images, rows)) if len(rows) % FRAMES else np.arange(FRAMES, len(rows), FRAMES)
         tracks[rows] = tracks.max() + 1 + np.searchsorted(starts, np.arange(len(rows)), side="right")
     return tracks
 
 
-def _starts(images: np.ndarray) -> np.ndarray:
+def _starts(images: Images) -> np.ndarray:
     """Where each track after the first begins: at the largest changes from one frame to the next."""
     jumps = np.concatenate([[0], _jumps(_thumbnails(images))])
     if len(images) % FRAMES != FRAMES - 1:
@@ -44,6 +45,6 @@ def _jumps(thumbnails: np.ndarray) -> np.ndarray:
     return np.abs(np.diff(thumbnails, axis=0)).sum(1)
 
 
-def _thumbnails(images: np.ndarray) -> np.ndarray:
+def _thumbnails(images: Images) -> np.ndarray:
     step = max(1, images.shape[1] // 8)
-    return np.log(images[:, ::step, ::step].reshape(len(images), -1) + 4.0)
+    return np.concatenate([np.log(some[:, ::step, ::step].reshape(len(some), -1) + 4.0) for some in chunks(images)])

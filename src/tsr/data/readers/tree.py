@@ -114,7 +114,7 @@ def _without_output(tree: Tree, suffixes: tuple[str, ...] = (PICTURE_SUFFIX,)) -
 
     def is_output(file: File) -> bool:
         name, sizes = file.name.rpartition("/")[2], listings.get(file.folder, {})
-        return name == LISTING or name.endswith(suffixes) or (name in sizes and sizes[name] == _size(file))
+        return name == LISTING or name.endswith(suffixes) or (name in sizes and sizes[name] == size_of(file))
 
     kept = [file for file in tree.files if not is_output(file)]
     in_use = with_ancestors({*(file.folder for file in kept), *tree.broken})
@@ -130,7 +130,7 @@ def with_ancestors(folders: Iterable[str]) -> set[str]:
     return {"/".join(parts[:end]) for parts in paths for end in range(1, len(parts) + 1)}
 
 
-def _size(file: File) -> int:
+def size_of(file: File) -> int:
     if file.member is None:
         return file.stamp[0]
     return _archive(file.path, file.stamp, os.getpid()).getinfo(file.member).file_size

@@ -14,6 +14,7 @@ import torch
 
 from tsr.config.plan import Trial
 from tsr.config.schema import RunConfig
+from tsr.data.lazy import bytes_in_memory
 from tsr.interrupts import uninterrupted
 from tsr.processes import become_worker, usable_cores, worker_context
 from tsr.runs.datasets import load_splits
@@ -40,7 +41,8 @@ def most_at_once(configs: Sequence[RunConfig], trials: int, n_jobs: int | str) -
     threads = max(1 if config.trainer.threads == "auto" else config.trainer.threads for config in configs)
     largest = load_splits(max(configs, key=lambda config: config.data.size).data)
     data = sum(signs.images.nbytes for signs in largest.present().values())
-    limits = [trials, usable_cores() // threads, psutil.virtual_memory().available // (WORKER_BYTES + 3 * data)]
+    held = sum(bytes_in_memory(signs.images) for signs in largest.present().values())
+    limits = [trials, usable_cores() // threads, psutil.virtual_memory().available // (WORKER_BYTES + 3 * held)]
     if on_gpu:
         gpus = len(devices) if all(":" in device for device in devices) else gpu_count()
         limits.append(gpus * (ON_A_GPU if data < SHARED_BYTES else 1))

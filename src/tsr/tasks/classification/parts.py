@@ -9,6 +9,7 @@ from torch import nn
 from tsr.components import Spec, build, build_all, parameters_of
 from tsr.config.schema import RunConfig
 from tsr.data.cache import preprocessed
+from tsr.data.memory import fits_in_memory
 from tsr.data.signset import SignSet
 from tsr.errors import InputError, blame
 from tsr.inference.classifier import USUAL_MARGIN, Blueprint, Classifier
@@ -21,6 +22,7 @@ from tsr.training.datamodule import ImagePipeline
 from tsr.training.recipe import Recipe, seed_epoch
 from tsr.transforms.pipeline import Augmentation, BatchTransforms, Preprocessing, takes_labels
 from tsr.transforms.stage import Stage
+from tsr.trust import within
 
 BATCH_TRANSFORM = Kind("a batch transform", ("tsr.transforms.batch",), nn.Module, strict=True)
 MIX = Kind("a way of mixing", ("tsr.transforms.mix",), nn.Module, strict=True)
@@ -39,19 +41,13 @@ class Parts:
 
     def copies(self, signs: SignSet) -> SignSet:
         """The images that balancing adds."""
-        if not self.config.balance:
-            return signs[:0]
-        with blame("balance"):
-            copies = build(self.config.balance, BALANCER, "balance")(signs)
-        if not isinstance(copies, SignSet) or (len(copies) and copies.images.shape[1:] != signs.images.shape[1:]):
-            raise InputError("'balance' should return a SignSet with the images to add, of the size of those it gets.")
-        return copies
+        return added_by(self.config.balance, signs) if self.config.balance else signs[:0]
 
     def balanced(self, signs: SignSet) -> SignSet:
         return signs + self.copies(signs)
 
     def training_set(self, signs: SignSet) -> tuple[SignSet, ImagePipeline | None]:
-        """The images to hold in memory, and what is left to do to each batch of them."""
+        """The images to hold, and what is left to do to each batch of them."""
         if self.photos and self.stage:
             cutouts, backgrounds = self.photos.material(self.balanced(signs))
             self.stage.backgrounds = torch.from_numpy(backgrounds)
@@ -69,6 +65,17 @@ class Parts:
         loss = _loss(config.loss, counts, config.trainer.label_smoothing)
         metrics = build_metrics(config.metrics, len(classifier.class_names))
         return ClassifierModule(classifier, recipe, loss, self.augment, self.stage, metrics)
+
+
+def added_by(balance: Spec, signs: SignSet) -> SignSet:
+    """A user's balancer may treat the images as an array, so it gets one if there is room."""
+    if not within(balance["_target_"], ["tsr"]) and fits_in_memory(signs.images.nbytes):
+        signs = signs.with_images(np.asarray(signs.images))
+    with blame("balance"):
+        copies = build(balance, BALANCER, "balance")(signs)
+    if not isinstance(copies, SignSet) or (len(copies) and copies.images.shape[1:] != signs.images.shape[1:]):
+        raise InputError("'balance' should return a SignSet with the images to add, of the size of those it gets.")
+    return copies
 
 
 def assemble(config: RunConfig, class_names: tuple[str, ...]) -> Parts:

@@ -6,7 +6,7 @@ import numpy as np
 
 from tsr.components import Amount, Spec, build
 from tsr.config.schema import RunConfig, Section
-from tsr.data.cache import cached
+from tsr.data.cache_entries import cached
 from tsr.data.drawn.cutouts import cut_out, make_backgrounds, make_cutouts
 from tsr.data.signset import SignSet
 from tsr.errors import InputError

@@ -1,24 +1,15 @@
-"""Room for a data set's images."""
+"""How much memory a data set's images may take."""
 
 from pathlib import Path
 
-import numpy as np
 import psutil
-
-from tsr.errors import InputError
 
 COPIES = 4  # a run holds its images as they were read, split, preprocessed and balanced
 CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
-def allocate(count: int, size: int) -> np.ndarray:
-    need, limit = count * size * size * 3, usable_memory() // COPIES
-    if need > limit:
-        raise InputError(
-            f"{count:,} images of {size}×{size} take {need / 2**30:.1f} GB, and the limit is {limit / 2**30:.1f} GB, "
-            "a quarter of the memory that this process may use. Lower 'data.size'."
-        )
-    return np.empty((count, size, size, 3), np.uint8)
+def fits_in_memory(size: int) -> bool:
+    return size <= usable_memory() // COPIES
 
 
 def usable_memory() -> int:
