@@ -145,14 +145,13 @@ def installed(monkeypatch):
 
 
 @pytest.mark.filterwarnings("error:Glyph")
-def test_a_picture_shows_a_number_for_a_name_that_no_font_has(installed, monkeypatch):
+def test_a_picture_shows_a_number_for_a_name_that_no_font_has(installed):
     names = (*NAMES, "Προσοχή")
     axes = Figure().subplots()
     axes.barh(["root=止まれ", "b"], [1, 2])
     axes.set_title("止まれ.png")
     to_png(axes.figure)
     assert [axes.get_title(), axes.get_yticklabels()[0].get_text()] == ["….png", "root=…"]
-    monkeypatch.setattr(fonts, "SHAPES", False)
     assert [class_label(n, names) for n in range(5)] == ["class 0", "class 1", "class 2", "3 =cmd", "4 Προσοχή"]
 
 

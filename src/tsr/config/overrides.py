@@ -57,7 +57,8 @@ def _class_lists(value: str) -> str:
     """Names are taken as typed, with their brackets and accents. `a,b` is a list too: one class makes no sweep."""
 
     def quoted(word: str) -> str:
-        is_ready = re.fullmatch(r"""0|[1-9][0-9]*|(['"]).*\1""", word)
+        is_plain = re.fullmatch(r"0|[1-9][0-9]*|[0-9]+-[0-9]+|(?i:(?!(null|true|false|inf|nan)$))[A-Za-z_]+", word)
+        is_ready = is_plain or re.fullmatch(r"""(['"]).*\1""", word)
         return word if is_ready else QuotedString(word, Quote.single).with_quotes()
 
     lists = re.split(r"\]\s*,\s*\[", value.strip().removeprefix("[").removesuffix("]"))

@@ -12,7 +12,7 @@ from typing import Any
 
 import cv2
 import numpy as np
-from filelock import FileLock
+from filelock import AcquireReturnProxy, FileLock, Timeout
 
 from tsr.data.lazy import LazyImages
 from tsr.data.mapped import largest_in_memory, open_mapped
@@ -24,6 +24,7 @@ log = logging.getLogger(__name__)
 Arrays = dict[str, Any]  # arrays, and lazy images, of which an entry holds the rows and the names of the files
 MAX_BYTES = 10 * 2**30
 FILES = "mapped files"
+PATIENCE = 10  # seconds of waiting for another process, before the user is told
 
 
 def cached(key: object, compute: Callable[[], Arrays]) -> Arrays:
@@ -35,7 +36,7 @@ def cached(key: object, compute: Callable[[], Arrays]) -> Arrays:
     with ExitStack() as stack:
         with suppress(OSError):  # the write below reports a cache that cannot be used
             path.parent.mkdir(parents=True, exist_ok=True)
-            stack.enter_context(FileLock(path.with_suffix(".lock")))
+            stack.enter_context(_locked(path.with_suffix(".lock")))
         if arrays := _read(path):
             return arrays
         arrays = compute()
@@ -44,6 +45,14 @@ def cached(key: object, compute: Callable[[], Arrays]) -> Arrays:
         except TsrError as error:
             log.warning("%s Going on without the cache; TSR_CACHE names another folder for it.", error)
         return arrays
+
+
+def _locked(path: Path) -> AcquireReturnProxy:
+    try:
+        return FileLock(path).acquire(timeout=PATIENCE)
+    except Timeout:
+        log.info("waiting for another process that is preparing the same images.")
+        return FileLock(path).acquire()
 
 
 def _write(path: Path, arrays: Arrays) -> None:

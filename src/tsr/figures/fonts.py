@@ -9,7 +9,6 @@ from pathlib import Path
 from matplotlib import font_manager, ft2font
 
 DEFAULT = "DejaVu Sans"  # comes with matplotlib
-SHAPES = hasattr(ft2font, "__libraqm_version__")  # before 3.11, matplotlib sets letters one by one, left to right
 
 
 def is_right_to_left(text: str) -> bool:
@@ -22,19 +21,12 @@ def families(text: str) -> list[str]:
 
 
 def legible(text: str) -> str:
-    """With an ellipsis for what would come out as boxes, or as letters in the wrong order."""
+    """With an ellipsis for what would come out as boxes."""
     text = unicodedata.normalize("NFC", text)  # macOS stores a file name's accents apart from their letters
-    if all(map(_family, text)) and (SHAPES or not _needs_shaping(text)):
+    if all(map(_family, text)):
         return text
-    return "".join("".join(run) if plain else "…" for plain, run in groupby(text, _is_plain))
-
-
-def _is_plain(character: str) -> bool:
-    return _family(character) == DEFAULT and not _needs_shaping(character)
-
-
-def _needs_shaping(text: str) -> bool:
-    return is_right_to_left(text) or any(unicodedata.category(character) in ("Mn", "Mc") for character in text)
+    runs = groupby(text, lambda character: _family(character) == DEFAULT)
+    return "".join("".join(run) if drawn else "…" for drawn, run in runs)
 
 
 @cache

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
+from functools import cache
 
 import numpy as np
 import torch
@@ -59,7 +60,7 @@ class _Sender:
     """Copies pinned buffers to a GPU on a stream of its own, beside the steps that are still running there."""
 
     def __init__(self, device: torch.device) -> None:
-        self.device, self.stream = device, torch.cuda.Stream(device)
+        self.device, self.stream = device, _copying_stream(device)
         self.arrived: torch.cuda.Event | None = None
 
     def __call__(self, buffer: Tensor) -> Tensor:
@@ -74,3 +75,9 @@ class _Sender:
             # That copy's steps are still queued, so the GPU stays busy. The host gets no further ahead than this.
             earlier.synchronize()
         return sent
+
+
+@cache
+def _copying_stream(device: torch.device) -> torch.cuda.Stream:
+    """The same in each epoch, since torch keeps freed memory for the stream that allocated it."""
+    return torch.cuda.Stream(device)
