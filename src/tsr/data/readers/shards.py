@@ -87,7 +87,8 @@ def read_shard(shard: File, label: str | None = None) -> Shard:
             Row(Embedded.at(shard, content, number), _text(path), label, _text(split), _text(track))
             for number, (path, label, split, track) in enumerate(cells)
         ]
-        embeds = not _is_text(kind) and (not rows or _Cursor(shard, content).cell(0) is not None)
+        first = next((row.image.row for row in rows if row.path), None)  # a row without a path can only be embedded
+        embeds = not _is_text(kind) and (first is None or _Cursor(shard, content).cell(first) is not None)
     names = features.get(label, {}).get("names")
     return Shard(rows, list(map(str, names)) if isinstance(names, list) else None, embeds)
 
