@@ -3,8 +3,6 @@
 import csv
 import json
 import shutil
-import subprocess
-import sys
 
 import pytest
 from cli import Project
@@ -117,18 +115,3 @@ def test_data_without_a_training_set_can_be_evaluated(own):
     fill(own.folder / "later", "val/* test/*", 3)
     assert "no training set" in own.refuses("train", *SHORT, "data.root=later")
     assert scores(own, "data.root=later", "--split", "val")["images"] == 6
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the limit")
-def test_images_that_cannot_fit_under_a_memory_cap_are_refused_before_any_is_read(tmp_path):
-    for number in range(2000):
-        (tmp_path / f"{number % 2}").mkdir(exist_ok=True)
-        (tmp_path / f"{number % 2}/{number}.png").touch()
-    program = """
-import pathlib, resource, psutil
-from tsr.data.readers.folder import read_folder
-resource.setrlimit(resource.RLIMIT_AS, (psutil.Process().memory_info().vms + 2**30,) * 2)
-read_folder(pathlib.Path(), None, None, 224, False)
-"""
-    error = subprocess.run([sys.executable, "-c", program], cwd=tmp_path, capture_output=True, text=True).stderr
-    assert "InputError: 2,000 images of 224×224 take 0.3 GB, and the limit is 0.2 GB" in error

@@ -4,6 +4,8 @@ import errno
 import os
 import shutil
 import signal
+import subprocess
+import sys
 import tracemalloc
 from contextvars import Context
 
@@ -123,6 +125,23 @@ def test_folds_fractions_and_balancing_copy_no_images(cache, monkeypatch):
         tracemalloc.stop()
     assert peak < images.nbytes / 4
     assert sorted(path.stat().st_size for path in files(cache)) == [images.nbytes // 3, images.nbytes]
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the limit")
+def test_a_set_is_read_that_is_larger_than_the_memory_allowed(cache, tmp_path, monkeypatch):
+    monkeypatch.delenv("TSR_MAP_ABOVE_MB")
+    program = """
+import pathlib, resource, psutil
+from tsr.data.sources import folder
+resource.setrlimit(resource.RLIMIT_DATA, (psutil.Process().memory_info().data + 2**28,) * 2)
+splits = folder(pathlib.Path(), size=1024)
+print(splits.train.images.nbytes, splits.fingerprint)
+"""
+    root = write_class_folders(tmp_path / "signs", "ab", 60)
+    result = subprocess.run([sys.executable, "-c", program], cwd=root, capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
+    assert int(result.stdout.split()[0]) > 2**28
 
 
 def test_a_damaged_or_deleted_file_is_made_again_and_its_readers_go_on(cache):
