@@ -189,7 +189,7 @@ def test_a_full_disk_falls_back_on_memory_or_says_what_to_do(cache, monkeypatch,
     images = cached("key", lambda: {"images": stored(noise(9))})["images"]
     assert np.array_equal(images, noise(9)) and "No space left on device. Going on with them in memory" in caplog.text
     monkeypatch.setattr(memory, "usable_memory", lambda: 1000)
-    with pytest.raises(InputError, match="No space left on device. Set TSR_CACHE"):
+    with pytest.raises(InputError, match=r"No space left on device\. Set TSR_CACHE"):
         stored(noise(9))
     monkeypatch.setattr(mapped, "SPARE_BYTES", 2**60)
     with pytest.raises(InputError, match=r"its disk has room for 0\.0 GB"):
