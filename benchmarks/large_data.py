@@ -88,7 +88,7 @@ def measure(arguments: list[str], folder: str) -> tuple[str, float, float]:
         process = psutil.Popen([sys.executable, *arguments], cwd=folder, env=environment, stdout=output)
         while process.poll() is None:
             peak = max(peak, own_memory(process))
-            time.sleep(0.25)
+            time.sleep(0.5)
         if process.returncode:
             sys.exit(process.returncode)
         output.seek(0)
@@ -106,6 +106,7 @@ def main() -> None:
     if args.mode:
         from tsr.scope import call_scope
 
+        os.environ["TSR_MAP_ABOVE_MB"] = "0"  # or a small set would be held in both rows
         with call_scope():
             return print(time_steps(args.mode, args.steps, args.overrides))
     print("| Images | Step, ms | Own memory, GB | Process, s |\n|---|---|---|---|", flush=True)

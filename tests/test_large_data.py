@@ -2,6 +2,7 @@
 
 import errno
 import os
+import platform
 import shutil
 import signal
 import subprocess
@@ -10,6 +11,7 @@ import tracemalloc
 from contextvars import Context
 
 import numpy as np
+import psutil
 import pytest
 import torch
 from cli import CONTEXT, TINY, weights
@@ -142,6 +144,16 @@ print(splits.train.images.nbytes, splits.fingerprint)
     result = subprocess.run([sys.executable, "-c", program], cwd=root, capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
     assert int(result.stdout.split()[0]) > 2**28
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="only glibc's heap is trimmed")
+def test_reading_a_large_set_gives_freed_memory_back(monkeypatch):
+    monkeypatch.setattr(memory, "TRIM_BYTES", 1)
+    blocks = [np.ones(2**16, np.uint8) for _ in range(1000)]
+    blocks, process = blocks[::50], psutil.Process()  # the holes between these stay in the heap
+    before = process.memory_info().rss
+    LazyImages.of(Stored(noise(2)))[:]
+    assert process.memory_info().rss < before - 40 * MB
 
 
 def test_a_damaged_or_deleted_file_is_made_again_and_its_readers_go_on(cache):

@@ -7,8 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from tsr.data.memory import Trimmer
+
 CHUNK_BYTES = 16 * 2**20
 Change = Callable[[np.ndarray, np.ndarray], np.ndarray]  # some images and their rows, to new images
+_trimmer = Trimmer()  # one for the process, as its heap is
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,6 +93,7 @@ class LazyImages:
         return self._read(self.rows, out)
 
     def _read(self, rows: np.ndarray, out: np.ndarray) -> np.ndarray:
+        _trimmer.count(out.nbytes)
         start = 0
         for part in self.parts:
             within = (start <= rows) & (rows < start + part.shape[0])

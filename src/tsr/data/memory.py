@@ -1,11 +1,14 @@
-"""How much memory a data set's images may take."""
+"""How much memory a data set's images may take, and giving back what a pass over them has freed."""
 
+import ctypes
+import platform
 from pathlib import Path
 
 import psutil
 
 COPIES = 4  # a run holds its images as they were read, split, preprocessed and balanced
 CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+TRIM_BYTES = 256 * 2**20
 
 
 def fits_in_memory(size: int) -> bool:
@@ -22,3 +25,18 @@ def usable_memory() -> int:
             if (limit := process.rlimit(kind)[0]) != psutil.RLIM_INFINITY:
                 limits.append(max(0, limit - taken))
     return min(limits)
+
+
+class Trimmer:
+    """glibc often cannot reuse the blocks that torch frees, so its heap would grow with each batch of large images."""
+
+    def __init__(self) -> None:
+        self.read = 0
+
+    def count(self, size: int) -> None:
+        """So many more bytes of images are being read."""
+        self.read += size
+        if self.read >= TRIM_BYTES:
+            self.read = 0
+            if platform.libc_ver()[0] == "glibc":
+                ctypes.CDLL(None).malloc_trim(0)

@@ -96,10 +96,14 @@ class Classifier(nn.Module):
         device = next(self.parameters()).device
         count = scoring_batch(device.type)
         count = min(count, BATCH_VALUES // self.extent.widest) if self.origin else count
-        batches = (torch.as_tensor(prepared[start : start + count]) for start in range(0, len(prepared) or 1, count))
+        logits = torch.empty(0)
         try:
             with full_precision(device.type):
-                logits = torch.cat([self(to_pixels(batch.to(device)), with_unknown) for batch in batches])
+                for start in range(0, len(prepared) or 1, count):
+                    some = self(to_pixels(torch.as_tensor(prepared[start : start + count]).to(device)), with_unknown)
+                    if not start:  # small tensors that outlive their batch would keep its memory from being reused
+                        logits = some.new_empty((len(prepared), *some.shape[1:]))
+                    logits[start : start + count] = some
         except KernelError as error:
             if not self.origin:  # a run must keep to the layers that its config names
                 raise
