@@ -42,10 +42,10 @@ def normalise(line: str, sweeping: bool = False) -> str:
         raise InputError(f"'{line}' is not an override. Write key=value, such as model=lenet.")
     if key.lstrip("+") in (*GROUPS, "experiment") and not value.lstrip().startswith(("{", "[")):
         return f"{key.lstrip('+')}={value}"  # every defaults list has these, so there is nothing to add
-    if key.lstrip("+") == NAME:  # no YAML file needs to have it, and a sweep has only one
-        key, line, sweeping = f"++{NAME}", f"++{NAME}={value}", False
     if key.lstrip("+") == "data.classes" and value != "null" and "${" not in value:
         return f"{key}={_class_lists(value)}"
+    if key.lstrip("+") == NAME:  # no YAML file needs to have it, and a sweep has only one
+        key, line, sweeping = f"++{NAME}", f"++{NAME}={value}", False
     if key.lstrip("+") not in TEXT_KEYS or value == "null" or re.fullmatch(r"""(['"]).*\1|\$\{.*""", value):
         return line
     several = sweeping and not Path(value).expanduser().exists()
