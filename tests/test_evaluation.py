@@ -152,7 +152,8 @@ def test_a_picture_shows_a_number_for_a_name_that_no_font_has(installed):
     axes.set_title("止まれ.png")
     to_png(axes.figure)
     assert [axes.get_title(), axes.get_yticklabels()[0].get_text()] == ["….png", "root=…"]
-    assert [class_label(n, names) for n in range(5)] == ["class 0", "class 1", "class 2", "3 =cmd", "4 Προσοχή"]
+    arabic = f"1 \N{LEFT-TO-RIGHT MARK}{NAMES[1]}"  # matplotlib's own font has these letters
+    assert [class_label(n, names) for n in range(5)] == ["class 0", arabic, "class 2", "3 =cmd", "4 Προσοχή"]
 
 
 @pytest.mark.filterwarnings("error:Glyph")
