@@ -14,6 +14,7 @@ import torch
 from torch import Tensor, nn
 
 from tsr.components import build
+from tsr.data.lazy import Images, LazyImages
 from tsr.data.signset import SignSet
 from tsr.errors import InputError, KernelError, one_line
 from tsr.inference.budget import MAX_PARAMETERS, Extent, check_transforms, is_builtin, measure, parameter_budget
@@ -104,15 +105,20 @@ class Classifier(nn.Module):
         return scaled.contiguous(memory_format=self.memory_format)
 
     @torch.no_grad()
-    def logits(self, prepared: Tensor, with_unknown: bool = False) -> Tensor:
+    def logits(self, prepared: Tensor | Images, with_unknown: bool = False) -> Tensor:
         """For any number of uint8 images that have been through `preprocessing`."""
         device = next(self.parameters()).device
         count = scoring_batch(device.type)
-        is_bounded = self.origin or isinstance(self.network, Backbone)
-        batches = prepared.split(min(count, BATCH_VALUES // self.extent.widest) if is_bounded else count)
+        if self.origin or isinstance(self.network, Backbone):
+            count = min(count, BATCH_VALUES // self.extent.widest)
+        logits = torch.empty(0)
         try:
             with full_precision(device.type):
-                logits = torch.cat([self(to_pixels(batch.to(device)), with_unknown) for batch in batches])
+                for start in range(0, len(prepared) or 1, count):
+                    some = self(to_pixels(torch.as_tensor(prepared[start : start + count]).to(device)), with_unknown)
+                    if not start:  # small tensors that outlive their batch would keep its memory from being reused
+                        logits = some.new_empty((len(prepared), *some.shape[1:]))
+                    logits[start : start + count] = some
         except KernelError as error:
             if not self.origin:  # a run must keep to the layers that its config names
                 raise
@@ -123,12 +129,13 @@ class Classifier(nn.Module):
             raise InputError(f"{self.origin} is damaged: its answers are not finite.")
         return logits
 
-    def probabilities(self, prepared: np.ndarray, with_unknown: bool = False) -> np.ndarray:
-        logits = self.eval().logits(torch.from_numpy(np.ascontiguousarray(prepared)), with_unknown)
+    def probabilities(self, prepared: Images, with_unknown: bool = False) -> np.ndarray:
+        prepared = prepared if isinstance(prepared, LazyImages) else np.ascontiguousarray(prepared)
+        logits = self.eval().logits(prepared, with_unknown)
         return (logits / self.temperature).softmax(1).cpu().numpy()
 
-    def calibrate(self, prepared: np.ndarray, labels: np.ndarray) -> None:
-        logits = self.eval().logits(torch.from_numpy(prepared), with_unknown=True)
+    def calibrate(self, prepared: Images, labels: np.ndarray) -> None:
+        logits = self.eval().logits(prepared, with_unknown=True)
         self.temperature.fill_(best_temperature(logits, torch.from_numpy(labels)))
 
     def score(self, prepared: SignSet) -> Predictions:
