@@ -1,8 +1,12 @@
 PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 WITH_SLURM ?= $(or $(TSR_SHARED),../shared)/slurm/with-slurm
+NEWEST := build/newest
+# These use the most of torch.
+TORCH_TESTS := tests/test_models.py tests/test_training.py tests/test_saliency.py tests/test_export.py \
+	tests/test_runs.py::test_reproduce_is_exact tests/test_last_epoch.py
 
-.PHONY: setup demo test test-slow test-cluster test-install lint faults bench server-load
+.PHONY: setup demo test test-slow test-cluster test-install test-timm lint faults bench server-load
 
 setup: .venv/installed
 
@@ -29,6 +33,19 @@ test-cluster: setup
 # A wheel in a new environment. With FROM=git+file://..., that in its place.
 test-install: setup
 	TSR_INSTALL=$(or $(FROM),wheel) $(BIN)/pytest tests/test_install.py
+
+# timm, with the newest torch that pyproject.toml allows, and the torchvision and CUDA libraries that go with it.
+$(NEWEST)/installed: pyproject.toml constraints.txt .python-version
+	$(PYTHON) -m venv --clear $(NEWEST)
+	grep -Ev '^(torch==|triton==|cuda-|nvidia-)' constraints.txt > $(NEWEST)/constraints.txt
+	$(NEWEST)/bin/python -m pip install --quiet --constraint $(NEWEST)/constraints.txt \
+		--editable '.[onnx,postgres,slurm,tensorboard,timm]' grimp hypothesis pytest pytest-xdist
+	touch $@
+
+# It downloads resnet18.a1_in1k from the Hugging Face hub.
+test-timm: $(NEWEST)/installed
+	$(NEWEST)/bin/python -c 'import timm, torch; print("timm", timm.__version__, "torch", torch.__version__)'
+	TSR_HUB=1 $(NEWEST)/bin/pytest --numprocesses 2 --dist loadfile -m "not slow" tests/backbones $(TORCH_TESTS)
 
 lint: setup
 	$(BIN)/ruff check .

@@ -32,7 +32,8 @@ ADDABLE = re.compile(
 COMPONENT = Kind(
     "a component", ("tsr.data", "tsr.models", "tsr.training", "tsr.transforms", "torch.optim", "albumentations")
 )
-PROVIDED = {"channels", "classes", "size", "params", "optimizer", "total_steps"}  # by tsr, so no config may set them
+# By tsr, so no config may set them.
+PROVIDED = {"channels", "classes", "size", "params", "optimizer", "total_steps", "pretrained_file"}
 
 
 def normalise(line: str, sweeping: bool = False) -> str:
@@ -42,13 +43,30 @@ def normalise(line: str, sweeping: bool = False) -> str:
         raise InputError(f"'{line}' is not an override. Write key=value, such as model=lenet.")
     if key.lstrip("+") in (*GROUPS, "experiment") and not value.lstrip().startswith(("{", "[")):
         return f"{key.lstrip('+')}={value}"  # every defaults list has these, so there is nothing to add
+    if key.lstrip("+") == "data.classes" and value != "null" and "${" not in value:
+        return f"{key}={_class_lists(value)}"
     if key.lstrip("+") == NAME:  # no YAML file needs to have it, and a sweep has only one
         key, line, sweeping = f"++{NAME}", f"++{NAME}={value}", False
-    if key.lstrip("+") not in TEXT_KEYS or value == "null" or re.fullmatch(r"""(['"]).*\1|\$\{.*""", value):
+    is_flag = {"true", "false"} & set(re.split(r"[(,)]", value.lower()))
+    is_text = key.lstrip("+") in TEXT_KEYS or (key.lstrip("+") == "model.pretrained" and not is_flag)
+    if not is_text or value == "null" or re.fullmatch(r"""(['"]).*\1|\$\{.*""", value):
         return line
     several = sweeping and not Path(value).expanduser().exists()
     texts = value.split(",") if several else [value]
     return f"{key}={','.join(QuotedString(literal(text), Quote.single).with_quotes() for text in texts)}"
+
+
+def _class_lists(value: str) -> str:
+    """Names are taken as typed, with their brackets and accents. `a,b` is a list too: one class makes no sweep."""
+
+    def quoted(word: str) -> str:
+        is_plain = re.fullmatch(r"0|[1-9][0-9]*|[0-9]+-[0-9]+|(?i:(?!(null|true|false|inf|nan)$))[A-Za-z_]+", word)
+        is_ready = is_plain or re.fullmatch(r"""(['"]).*\1""", word)
+        return word if is_ready else QuotedString(word, Quote.single).with_quotes()
+
+    lists = re.split(r"\]\s*,\s*\[", value.strip().removeprefix("[").removesuffix("]"))
+    words = (re.findall(r"""'(?:\\.|[^'])*'|"(?:\\.|[^"])*"|[^,\s][^,]*""", text) for text in lists)
+    return ",".join(f"[{','.join(quoted(word.strip()) for word in found)}]" for found in words)
 
 
 @once_per_call

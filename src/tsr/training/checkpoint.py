@@ -45,22 +45,27 @@ class Checkpoints(TorchCheckpointIO):
         return self.held if path == IN_MEMORY else super().load_checkpoint(path, *arguments, **options)
 
 
-def dump_checkpoint(checkpoint: Checkpoint) -> bytes:
-    return _dump({**checkpoint, "format": FORMAT})
+def dump_checkpoint(checkpoint: Checkpoint, version: int = FORMAT) -> bytes:
+    return _dump({**checkpoint, "format": version})
+
+
+def read_checkpoint(content: bytes) -> Checkpoint:
+    """As it was stored. A damaged one raises whatever reading it does."""
+    if zipfile.ZipFile(io.BytesIO(content)).testzip():  # torch.load skips the checksums
+        raise ValueError("a checksum is wrong")
+    return _load(content)
 
 
 def load_checkpoint(content: bytes) -> Checkpoint | None:
     """A damaged one costs only time: training from the start arrives at the same weights."""
     try:
-        if zipfile.ZipFile(io.BytesIO(content)).testzip():  # torch.load skips the checksums
-            raise ValueError("a checksum is wrong")
-        checkpoint = _load(content)
+        checkpoint = read_checkpoint(content)
     except Exception as error:
         log.warning("the checkpoint is damaged (%s), so the run starts over.", one_line(error)[:80])
         return None
-    require_format(version := checkpoint.get("format"), FORMAT, "the checkpoint")
+    require_format(checkpoint.get("format"), FORMAT, "the checkpoint")
     log.info("continuing after epoch %d", len(checkpoint["history"]))
-    return migrate_checkpoint(checkpoint, version)
+    return migrate_checkpoint(checkpoint, checkpoint["format"])
 
 
 def require_storable(state: Any, key: str) -> None:

@@ -1,24 +1,18 @@
-"""Room for a data set's images."""
+"""How much memory a data set's images may take, and giving back what a pass over them has freed."""
 
+import ctypes
+import platform
 from pathlib import Path
 
-import numpy as np
 import psutil
-
-from tsr.errors import InputError
 
 COPIES = 4  # a run holds its images as they were read, split, preprocessed and balanced
 CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+TRIM_BYTES = 256 * 2**20
 
 
-def allocate(count: int, size: int) -> np.ndarray:
-    need, limit = count * size * size * 3, usable_memory() // COPIES
-    if need > limit:
-        raise InputError(
-            f"{count:,} images of {size}×{size} take {need / 2**30:.1f} GB, and the limit is {limit / 2**30:.1f} GB, "
-            "a quarter of the memory that this process may use. Lower 'data.size'."
-        )
-    return np.empty((count, size, size, 3), np.uint8)
+def fits_in_memory(size: int) -> bool:
+    return size <= usable_memory() // COPIES
 
 
 def usable_memory() -> int:
@@ -31,3 +25,18 @@ def usable_memory() -> int:
             if (limit := process.rlimit(kind)[0]) != psutil.RLIM_INFINITY:
                 limits.append(max(0, limit - taken))
     return min(limits)
+
+
+class Trimmer:
+    """glibc often cannot reuse the blocks that torch frees, so its heap would grow with each batch of large images."""
+
+    def __init__(self) -> None:
+        self.read = 0
+
+    def count(self, size: int) -> None:
+        """So many more bytes of images are being read."""
+        self.read += size
+        if self.read >= TRIM_BYTES:
+            self.read = 0
+            if platform.libc_ver()[0] == "glibc":
+                ctypes.CDLL(None).malloc_trim(0)
