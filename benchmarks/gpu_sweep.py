@@ -27,7 +27,7 @@ FRAMES = 30
 def draw_tracks(seed: int) -> tuple[np.ndarray, np.ndarray]:
     """One of each class."""
     signs = draw_splits(32, 1, FRAMES, seed, crop=False).train
-    return signs.images, signs.labels
+    return signs.images[:], signs.labels
 
 
 def write_stand_ins(folder: Path) -> None:
