@@ -1,9 +1,17 @@
 """Starting from the shipped model, and the recipe for one's own signs."""
 
+import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from PIL import Image
+from samples import save
 
 from tsr.config import init_from
 from tsr.config.compose import Composer
+from tsr.data.balance import Repeats
+from tsr.data.signset import SignSet
+from tsr.data.sources import synthetic
 from tsr.inference.classifier import Classifier
 from tsr.scope import call_scope
 
@@ -25,3 +33,45 @@ def test_a_run_names_the_shipped_model_and_finds_it_after_an_upgrade(tmp_path, m
     with call_scope():
         found = init_from.find_source(config)
     assert (found.init_from, found.init_hash) == (str(tmp_path / "shipped.safetensors"), config.init_hash)
+
+
+@settings(derandomize=True, deadline=None)
+@given(
+    counts=st.lists(st.integers(0, 60), min_size=2, max_size=6).filter(any),
+    evenness=st.sampled_from([0, 0.5, 1]),
+    at_least=st.integers(0, 500),
+)
+def test_repeats_fill_an_epoch_and_favour_small_classes(counts, evenness, at_least):
+    labels = np.repeat(np.arange(len(counts)), counts)
+    rows = np.arange(len(labels))
+    signs = SignSet(np.zeros((len(rows), 1, 1, 3), np.uint8), labels, rows, tuple("abcdef"[: len(counts)]))
+    epoch = signs + Repeats(evenness, at_least)(signs)
+    assert at_least <= len(epoch) <= max(at_least, len(signs)) + len(signs) * bool(evenness) + len(counts)
+    uses = np.bincount(epoch.tracks)
+    assert (epoch.labels == labels[epoch.tracks]).all()
+    assert all(np.ptp(uses[labels == label]) <= 1 for label in set(labels))
+    if evenness == 0 and at_least <= len(signs):
+        assert len(epoch) == len(signs)
+    if evenness == 1:
+        assert epoch.class_counts[signs.class_counts > 0].min() >= len(signs) / np.count_nonzero(counts)
+
+
+def test_the_square_root_of_a_class_sets_its_share():
+    labels = np.repeat([0, 1], [4, 100])
+    signs = SignSet(np.zeros((104, 1, 1, 3), np.uint8), labels, np.arange(104), ("rare", "common"))
+    assert (signs + Repeats(0.5, 1200)(signs)).class_counts.tolist() == [200, 1000]
+
+
+@pytest.mark.slow
+def test_the_recipe_learns_new_classes_from_a_few_images(empty):
+    splits = synthetic(size=48, tracks=10, frames=1)
+    for split, signs in (("train", splits.train), ("test", splits.test)):
+        for row in np.flatnonzero(np.isin(signs.labels, (1, 2, 18, 26, 38, 39))):
+            upside_down = Image.fromarray(signs.images[row][::-1])
+            save(upside_down, empty.folder / f"signs/{split}/sign {signs.labels[row]}/{row}.png")
+    short = ("balance.at_least=400", "trainer.max_epochs=3", "trainer.threads=1")
+    empty.tsr("train", "experiment=finetune", "data.root=signs", *short)
+    record = empty.newest.record
+    assert record.params["init_from"] == "shipped" and record.metrics["test_acc"] > 0.85
+    assert record.metrics["train_images"] < 60
+    assert "identical" in empty.tsr("reproduce", "latest").out

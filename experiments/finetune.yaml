@@ -1,0 +1,21 @@
+# Fine-tune the shipped model on your own signs. It needs no tuning from 10 images a class to 20,000 in all.
+#   tsr train experiment=finetune data.root=my-signs       scores and times: docs/finetuning.md
+defaults:
+  - override /data: folder
+  - override /augmentation: strong
+  - override /balance: repeat
+  - override /optimizer: muon
+  - override /scheduler: linear
+
+init_from: shipped
+data:
+  batch_size: 32
+balance:
+  at_least: 5000
+optimizer:
+  lr: 0.01
+  adam_lr: 0.005
+trainer:
+  max_epochs: 8
+  keep: last
+  label_smoothing: 0.1
