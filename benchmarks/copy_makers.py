@@ -80,7 +80,7 @@ def mild(picture: Image.Image, random: Random) -> Image.Image:
 
 def strong(picture: Image.Image, random: Random) -> Image.Image:
     """Everything at once: ±15°, zoom, shift, shear, flips, turns, light, hue, gray, blur, noise, cutout and JPEG."""
-    border = random.choice([cv2.BORDER_CONSTANT, cv2.BORDER_REPLICATE, cv2.BORDER_REFLECT_101])
+    border = int(random.choice([cv2.BORDER_CONSTANT, cv2.BORDER_REPLICATE, cv2.BORDER_REFLECT_101]))
     angle, zoom, shear = random.uniform((-15, 0.95, -0.1), (15, 1.25, 0.1))
     hsv = np.array(picture.convert("HSV"))
     hsv[..., 0] += np.uint8(random.integers(-12, 13) % 256)

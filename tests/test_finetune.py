@@ -35,7 +35,7 @@ def test_a_run_names_the_shipped_model_and_finds_it_after_an_upgrade(tmp_path, m
     assert (found.init_from, found.init_hash) == (str(tmp_path / "shipped.safetensors"), config.init_hash)
 
 
-@settings(derandomize=True, deadline=None)
+@settings(derandomize=True, database=None, deadline=None)
 @given(
     counts=st.lists(st.integers(0, 60), min_size=2, max_size=6).filter(any),
     evenness=st.sampled_from([0, 0.5, 1]),
