@@ -24,6 +24,7 @@ def saved_with(project, name, **sections):
     return project.write(name, yaml.safe_dump(config | sections))
 
 
+@pytest.mark.slow
 def test_a_saved_config_names_a_callback_only_with_consent(trained):
     saved_with(trained, "theirs/config.yaml", callbacks={"save": {"_target_": SAVER, "dirpath": "written"}})
     reproduce = ("reproduce", "theirs/config.yaml")
@@ -46,6 +47,7 @@ def test_consent_covers_only_what_belongs_in_that_place(trained, target):
     )
 
 
+@pytest.mark.slow
 def test_an_installed_model_is_typed_and_then_trusted(trained):
     trained.write("site/installed.py", NET)
     path = {"before": "sys.path.append('site')"}
@@ -64,6 +66,7 @@ def test_an_installed_model_is_typed_and_then_trusted(trained):
     assert "identical" in trained.tsr("reproduce", "latest", "--trust", "installed", **path).out
 
 
+@pytest.mark.slow
 def test_a_run_keeps_the_modules_that_it_imported_and_reproduce_names_changes(trained):
     files = {
         "own.py": "from torch import nn\nfrom parts import size\n"
@@ -107,6 +110,7 @@ def test_a_nested_target_in_a_config_of_0_1_0_stays_a_dict():
 
 
 @pytest.mark.parametrize("fault", ["sys.modules['numba'] = None", "import numba; numba.config.DISABLE_JIT = 1"])
+@pytest.mark.slow
 def test_without_a_compiler_the_plain_layers_are_used_and_recorded(trained, fault):
     before = f"[sys.modules.pop(name) for name in list(sys.modules) if name.startswith('tsr.models.cpu.')]\n{fault}"
     assert "so it uses torch's own" in trained.tsr("evaluate", "latest", before=before).err

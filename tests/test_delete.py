@@ -40,6 +40,7 @@ def test_a_name_cannot_be_taken_for_something_else(name):
         make_plan(Composer(), [*TINY, f"name={name}", "seed=0,1"], multirun=True)
 
 
+@pytest.mark.slow
 def test_a_name_stands_for_the_id_and_is_not_inherited(swept):
     parent, trials = swept.sweep()
     assert parent.record.name == ODD and not any("name=" in run.record.tags[Tag.COMMAND] for run in trials)

@@ -38,6 +38,7 @@ def table(content):
     return list(csv.DictReader(io.StringIO(content.decode())))
 
 
+@pytest.mark.slow
 def test_explore_and_evaluate_on_a_users_own_signs(trained, browser):
     root = trained.folder / "signs"
     write_class_folders(root / "train", HOSTILE)

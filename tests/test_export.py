@@ -42,6 +42,7 @@ def opened(path):
     return session, session.get_modelmeta().custom_metadata_map
 
 
+@pytest.mark.slow
 def test_the_metadata_says_what_to_do_first(trained):
     said = trained.tsr("export", "latest", "--out", "run.onnx").out
     session, metadata = opened(trained.folder / "run.onnx")
@@ -108,6 +109,7 @@ def test_onnxruntime_starts_without_its_telemetry():
     assert subprocess.check_output([sys.executable, "-c", program], env={}) == b"1\n"
 
 
+@pytest.mark.slow
 def test_a_served_model_answers_as_predict_does(trained, tmp_path):
     street(draw_sign(14)).save(trained.folder / "stop.jpg")
     expected = json.loads(trained.tsr("predict", "stop.jpg", "--run", "latest", "--json").out)

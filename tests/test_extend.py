@@ -128,6 +128,7 @@ def test_what_cannot_be_added_is_refused(search, line, message):
         extended(stored_plan(Composer(), *TINY, *lines), Composer(), [line])
 
 
+@pytest.mark.slow
 def test_extending_trains_only_what_is_lacking_and_outlasts_a_kill(trained):
     mine = add_moody_model(trained)
     trained.tsr("train", "-m", *mine, *TINY, "seed=0,1", "name=study")
@@ -153,6 +154,7 @@ def test_extending_trains_only_what_is_lacking_and_outlasts_a_kill(trained):
     assert "seed=2 --allow-changed-code" in trained.refuses("extend", "study", *mine[:2], "seed=2")
 
 
+@pytest.mark.slow
 def test_a_mistaken_value_is_taken_out_once_its_trials_are_deleted(trained):
     mine = add_moody_model(trained)
     trained.tsr("train", "-m", *mine, *TINY, "model.mood=raise,calm", "model.after=8", status=1)
@@ -167,6 +169,7 @@ def test_a_mistaken_value_is_taken_out_once_its_trials_are_deleted(trained):
     assert "nothing to train" in trained.tsr(*command).err
 
 
+@pytest.mark.slow
 def test_a_new_value_may_bring_new_code(trained):
     trained.tsr("train", "-m", *TINY, "seed=0")
     trained.tsr("extend", "latest", *add_moody_model(trained))
@@ -188,6 +191,7 @@ def test_a_search_draws_each_config_once():
     assert len({trial.config.to_yaml() for trial in trials[:20]}) == 20 and trials[20:] == [None] * 5
 
 
+@pytest.mark.slow
 def test_a_search_scores_each_config_as_the_mean_of_its_seeds(trained):
     settings = ("hydra.sweeper.n_trials=3", "hydra.sweeper.startup_trials=1", "hydra.launcher.n_jobs=1")
     trained.tsr(*SEARCH, "optimizer.lr=1e-9,0.001,0.003,0.01", *settings)
@@ -222,6 +226,7 @@ def test_a_run_trains_on_to_the_weights_of_a_longer_one(trained):
     assert points(longer, "epoch/val_loss") == points(trained.newest, "epoch/val_loss")
 
 
+@pytest.mark.slow
 def test_a_schedule_goes_on_as_that_of_the_longer_run_and_reproduces(trained):
     trained.tsr("train", *TINY, "scheduler=cosine", "trainer.keep=last")
     source = trained.newest

@@ -153,6 +153,7 @@ def test_dropout_masks_are_independent():
 
 
 @pytest.mark.parametrize("numba_limit", ["1", "6"])
+@pytest.mark.slow
 def test_two_threads_share_conv_pool_and_repeat_exactly_whatever_numbas_limit(numba_limit):
     program = """
 import torch

@@ -63,10 +63,14 @@ def test_a_class_may_be_tiny_or_nothing_but_copies(originals, copies, random):
     assert found["apart"] == found["merged"] == 0
 
 
-@pytest.mark.parametrize("film", [make.clip, partial(make.drive_past, 14)], ids=["scene", "sign"])
-def test_frames_are_chained_through_a_long_clip(film, random):
+@pytest.mark.parametrize(
+    ("film", "most_apart"), [(make.clip, 0), (partial(make.drive_past, 14), 0.5)], ids=["scene", "sign"]
+)
+def test_frames_are_chained_through_a_long_clip(film, most_apart, random):
+    """A clip of a tracked sign may break into two or three pieces. Without chaining, nearly all pairs stay apart."""
     found = rates(make.thumbnails(film(120, random) + film(120, random)), np.arange(240) // 120)
-    assert found["apart"] == found["merged"] == 0
+    assert found["apart"] <= most_apart
+    assert found["merged"] == 0
 
 
 def test_a_tracked_sign_is_mostly_followed_though_its_box_jitters(random):

@@ -32,7 +32,7 @@ def test_a_run_logs_everything(first_run):
     assert Predictions.from_bytes(run.read("test/predictions.npz")).accuracy == metrics["test_acc"]
     assert len(run.read("test/per_class.csv").splitlines()) == 44
     assert b"64,811" in run.read("layers.txt")
-    assert tags["version.torch"] == torch.__version__ and tags["hardware.cpu"]
+    assert tags["version.torch"] == torch.__version__.partition("+")[0] and tags["hardware.cpu"]
     assert tags[Tag.DATA] == params["data.fingerprint"]
     assert not run.has("checkpoint.pt")
     assert [path.name for path in first_run.folder.iterdir()] == ["mlruns"]
@@ -58,6 +58,7 @@ def test_the_git_commit_is_logged_with_a_flag_for_changes(trained):
         trained.write("notes.txt", "uncommitted")
 
 
+@pytest.mark.slow
 def test_every_shipped_experiment_runs(trained):
     composer = Composer()
     for name in composer.options("experiment"):
@@ -115,6 +116,17 @@ def test_a_lacking_device_is_chosen_again(trained):
     trained.write("config.yaml", trained.newest.read("config.yaml").decode().replace("device: cpu", "device: cuda"))
     assert "lacks trainer.device=cuda" in trained.tsr("reproduce", "config.yaml").err
     assert trained.newest.record.params["trainer.device"] == "cpu"
+
+
+@pytest.mark.slow
+def test_a_run_outlasts_a_library_that_draws_its_signs_differently(trained, tmp_path):
+    source = trained.newest
+    redrawn = "import tsr.data.drawn.synthetic as s; s.draw_sign = lambda n, draw=s.draw_sign: draw(n).rotate(n == 40)"
+    options = {"before": redrawn, "TSR_CACHE": str(tmp_path / "cache")}
+    assert "in some pixels" in trained.tsr("extend", source.id, "trainer.max_epochs=3", **options).err
+    assert trained.newest.record.tags[Tag.DATA] != source.record.tags[Tag.DATA]
+    assert "data: fingerprint was" in trained.tsr("reproduce", source.id, status=1, **options).out
+    trained.tsr("evaluate", source.id, **options)
 
 
 def test_data_is_known_by_its_fingerprint(trained, tmp_path):

@@ -48,6 +48,7 @@ def arrays(cluster):
     return list(Counter(name for name, _ in tickets).values())
 
 
+@pytest.mark.slow
 def test_a_sweep_and_its_resumption_stay_within_the_limits(cluster):
     options = {"status": 1, "before": NO_PAUSES}
     cluster.tsr(*SWEEP, **options, STATED=3, ARRAY=3, JOBS=100, SBATCH_EXPORT="NONE")

@@ -206,6 +206,7 @@ os.fsync = fsync
     assert weights(trained.newest) == weights(lone)
 
 
+@pytest.mark.slow
 def test_eight_commands_at_once_on_a_new_store_and_a_cold_cache(empty):
     commands = [empty.start("train", *TINY, "preprocessing=clahe8", TSR_CACHE=empty.folder / "cache") for _ in range(8)]
     results = [command.finish() for command in commands]

@@ -113,6 +113,10 @@ class DataConfig(Section):
     def root(self) -> str | None:
         return self.source.get("root")
 
+    @property
+    def is_synthetic(self) -> bool:
+        return self.source.get("_target_") == "tsr.data.sources.synthetic"
+
     @model_validator(mode="after")
     def _check(self) -> Self:
         if self.fold is not None and self.fold >= self.folds:
@@ -121,7 +125,7 @@ class DataConfig(Section):
             raise InputError("'data.fold' and 'data.val_share' each choose the validation set. Set only one.")
         source = self.source
         drawn = _amount(source.get("tracks", 30)) * _amount(source.get("frames", 4))
-        if source.get("_target_") == "tsr.data.sources.synthetic" and drawn > MAX_DRAWN:
+        if self.is_synthetic and drawn > MAX_DRAWN:
             raise InputError(f"'data.tracks' times 'data.frames' is {drawn:,.0f}, and the limit is {MAX_DRAWN:,}.")
         return self
 

@@ -20,7 +20,7 @@ from tsr.files import moved_here
 from tsr.folders import cache_folder
 from tsr.runs.held_out import History
 from tsr.runs.image_list import ImageList, as_listed, from_csv, image_list
-from tsr.scope import last_per_call
+from tsr.scope import last_per_call, once_per_call
 from tsr.targets import Kind
 from tsr.tracking.artifacts import CONFIG, IMAGES
 from tsr.tracking.client import StoreError
@@ -154,12 +154,20 @@ def find_data(config: RunConfig, download: bool = True) -> RunConfig:
             other = other or candidate
         except InputError as error:
             failure = failure or error
+    if other and config.data.is_synthetic:  # no copy of the run's pixels exists, and its settings give the same scenes
+        _warn_redrawn()
+        return config.changed("data", fingerprint=load_splits(config.data).fingerprint)
     if other:
         if other.data.source.get("legacy"):  # the old rules serve only to give a run its old split
             other = other.changed("data", legacy=False)
         where = other.data.root or "tsr's source"
         raise DataChangedError(f"the data in {where} is not the data of this run. Set TSR_DATA to its copy.", other)
     raise InputError(f"{failure} Set TSR_DATA to a copy of the run's data.")
+
+
+@once_per_call
+def _warn_redrawn() -> None:
+    log.warning("the synthetic signs differ from the run's in some pixels, as they do with another Pillow or OpenCV.")
 
 
 def _candidates(config: RunConfig, download: bool) -> Iterator[RunConfig]:

@@ -49,16 +49,12 @@ def train_here(run: Run, config: RunConfig) -> RunRecord:
 def start_run(
     store: Store, config: RunConfig, name: str | Name, tags: Mapping[Tag, object], parent: Run | None = None
 ) -> Run:
-    if is_synthetic(config):
+    if config.data.is_synthetic:
         tags = {**tags, Tag.SYNTHETIC: "true"}
         name = name if parent or isinstance(name, Name) or "synthetic" in name else f"{name} (synthetic)"
     monitor = task_of(config).monitor
     tags = {**tags, Tag.MONITOR: monitor.name, Tag.MONITOR_MODE: monitor.mode}
     return store.create(name, TRAINING, {**tags, Tag.DATA: config.data.fingerprint}, {CONFIG: config.to_yaml()}, parent)
-
-
-def is_synthetic(config: RunConfig) -> bool:
-    return config.data.source.get("_target_") == "tsr.data.sources.synthetic"
 
 
 def train(run: Run, config: RunConfig, report: Report, gpu: int = 0, pruner: Pruner = None) -> None:

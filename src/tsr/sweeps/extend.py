@@ -13,7 +13,6 @@ from tsr.runs.data_record import record_datasets
 from tsr.runs.preflight import check
 from tsr.runs.provenance import Environment
 from tsr.runs.resume import Permits, check_code, read_start
-from tsr.runs.train import is_synthetic
 from tsr.sweeps.resume import code_left, is_complete, on_this_machine, take_over, with_its_data
 from tsr.sweeps.start import check_launcher, require_comparable, with_hardware
 from tsr.sweeps.sweep import Sweep
@@ -90,7 +89,7 @@ def _retag(parent: Run, before: Plan, after: Plan, command: str) -> None:
     commands = record.tags.get(Tag.COMMAND, "").split("\n")
     if command not in commands and len(text := "\n".join([*commands, command])) <= MAX_COMMANDS:
         tags[Tag.COMMAND] = text
-    synthetic = all(is_synthetic(trial.config) for trial in after.trials)
+    synthetic = all(trial.config.data.is_synthetic for trial in after.trials)
     if Tag.NAME not in record.tags and record.name in (before.name, f"{before.name} (synthetic)"):
         tags[Tag.RUN_NAME] = (after.name + " (synthetic)" * synthetic)[:MAX_NAME]
     parent.log(tags=tags)

@@ -10,7 +10,6 @@ from tsr.errors import InputError
 from tsr.processes import usable_cores
 from tsr.runs.preflight import check, choose_hardware, rule_out_bf16
 from tsr.runs.provenance import record_sweep
-from tsr.runs.train import is_synthetic
 from tsr.sweeps.launchers.job_commands import require_consent
 from tsr.sweeps.launchers.local import most_at_once
 from tsr.sweeps.search import Search, possible_configs
@@ -31,7 +30,7 @@ def start_sweep(plan: Plan, command: str) -> Sweep:
     require_comparable(configs, is_search=bool(plan.search))
     plan = plan.with_configs(with_hardware(plan, configs)[: len(plan.trials)])
     store = open_store(create=True)
-    synthetic = all(map(is_synthetic, configs))
+    synthetic = all(config.data.is_synthetic for config in configs)
     tags = {Tag.COMMAND: command} | ({Tag.SYNTHETIC: "true"} if synthetic else {})
     name = plan.given_name or plan.name + " (synthetic)" * synthetic
     parent = store.create(name, SWEEP, tags, {PLAN: plan.to_json()})
