@@ -9,11 +9,11 @@ defaults:
 
 init_from: shipped
 data:
-  batch_size: 32
+  batch_size: 64
 balance:
   at_least: 5000
 optimizer:
-  lr: 0.01
+  lr: 0.02
   adam_lr: 0.005
 trainer:
   max_epochs: 8
