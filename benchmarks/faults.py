@@ -44,7 +44,7 @@ class Project:
         self.folder, self.overrides = folder, overrides
         self.environment = os.environ | {"MLFLOW_TRACKING_URI": "", "TSR_CACHE": str(folder / "cache")}
 
-    def tsr(self, *arguments: str) -> "subprocess.Popen[str]":
+    def tsr(self, *arguments: str) -> subprocess.Popen[str]:
         command, pipe = [sys.executable, "-m", "tsr", *arguments], subprocess.PIPE
         return subprocess.Popen(
             command, cwd=self.folder, env=self.environment, stdout=pipe, stderr=pipe, text=True, start_new_session=True
@@ -60,7 +60,7 @@ class Project:
     def sweep(self) -> RunRecord | None:
         return next((run.record for run in self.runs() if run.record.is_sweep and run.has("sweep.json")), None)
 
-    def carry_on(self) -> "subprocess.Popen[str]":
+    def carry_on(self) -> subprocess.Popen[str]:
         return self.tsr("resume", "latest") if self.sweep() else self.tsr(*SWEEP, *self.overrides)
 
     def is_finished(self) -> bool:
@@ -86,7 +86,7 @@ class GrowingProject(Project):
     def is_finished(self) -> bool:
         return self.is_extended() and super().is_finished()
 
-    def carry_on(self) -> "subprocess.Popen[str]":
+    def carry_on(self) -> subprocess.Popen[str]:
         return self.tsr(*(next(self.commands) if self.is_extended() else EXTEND))
 
 
@@ -101,7 +101,7 @@ def require(condition: object, failure: str) -> None:
         sys.exit(f"FAULT: {failure}")
 
 
-def await_trials(process: "subprocess.Popen[str]") -> None:
+def await_trials(process: subprocess.Popen[str]) -> None:
     assert process.stderr
     next((line for line in process.stderr if "trials to run" in line), None)
 

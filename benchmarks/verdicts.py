@@ -108,7 +108,7 @@ class Design:
         reports = (group_trials(self.sweep(random), {}) for _ in range(sweeps))
         return sum(bool(interactions(effects(groups))) for groups in reports) / sweeps
 
-    def growing(self, sweeps: int, seed: int = 0) -> Iterator["Growing"]:
+    def growing(self, sweeps: int, seed: int = 0) -> Iterator[Growing]:
         random, grown = np.random.default_rng(seed), replace(self, seeds=self.seeds + MOST_MORE)
         return (Growing(grown.sweep(random), self.seeds) for _ in range(sweeps))
 

@@ -138,7 +138,7 @@ FAULTY = """
 from torch import nn
 
 class Raises(nn.Module):
-    def forward(self, anything):
+    def forward(self, anything: OnlyForTypeCheckers):
         raise ValueError("out of luck")
 
 class Shrinks(nn.Module):

@@ -104,7 +104,7 @@ def by_hydra(lines, folder=None, name="config"):
             HydraConfig.instance().set_config(config)
             job = OmegaConf.masked_copy(config, [key for key in config if key != "hydra"])
             return OmegaConf.to_container(job, resolve=True, throw_on_missing=True)
-        except (HydraException, OmegaConfBaseException, ValueError):
+        except HydraException, OmegaConfBaseException, ValueError:
             return None
 
 

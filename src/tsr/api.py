@@ -9,7 +9,7 @@ Imports wait until they are needed, so that a misspelt key is answered at once.
 import shlex
 from collections.abc import Callable, Iterable
 from functools import partial
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 from tsr.errors import InputError, TsrError
 from tsr.interrupts import deferring_ctrl_c, is_own_process
@@ -25,8 +25,6 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from tsr.config.plan import Plan
-
-Result = TypeVar("Result")
 
 
 class IsSweepError(InputError):
@@ -201,7 +199,7 @@ def _require_texts(overrides: tuple[str, ...]) -> None:
 
 def _plan(
     overrides: tuple[str, ...], folders: Folders, config_name: str | None, modules: str | Iterable[str], multirun: bool
-) -> "tuple[Plan, Trust]":
+) -> tuple[Plan, Trust]:
     _require_texts(overrides)
     with deferring_ctrl_c(), trusting(folders, modules):  # an import that is cut short may stay broken
         from tsr.config.compose import Composer
@@ -211,13 +209,13 @@ def _plan(
         return make_plan(Composer(trusted().folders, config_name), overrides, multirun), trusted()
 
 
-def _carry_out(work: "Callable[[Plan], Result]", plan: "Plan", consent: Trust) -> Result:
+def _carry_out[Result](work: Callable[[Plan], Result], plan: Plan, consent: Trust) -> Result:
     if is_own_process():
         return _with_code(work, plan, consent)
     return in_own_process(partial(_with_code, work, plan, consent), stop_with_caller=not plan.on_slurm)
 
 
-def _with_code(work: "Callable[[Plan], Result]", plan: "Plan", consent: Trust) -> Result:
+def _with_code[Result](work: Callable[[Plan], Result], plan: Plan, consent: Trust) -> Result:
     """Note the user's code as it is imported, since reading the data leaves time to edit it."""
     if plan.is_sweep and not plan.on_slurm:
         expect_workers()
@@ -231,7 +229,7 @@ def _with_code(work: "Callable[[Plan], Result]", plan: "Plan", consent: Trust) -
     return work(plan)
 
 
-def _train(plan: "Plan") -> Run:
+def _train(plan: Plan) -> Run:
     from tsr.runs.preflight import preflight
     from tsr.runs.train import train_new
     from tsr.tracking.store import open_store
@@ -243,7 +241,7 @@ def _train(plan: "Plan") -> Run:
     )
 
 
-def _sweep(plan: "Plan", command: str) -> Sweep:
+def _sweep(plan: Plan, command: str) -> Sweep:
     from tsr.sweeps.start import start_sweep
 
     started = start_sweep(plan, command)

@@ -3,6 +3,7 @@
 import inspect
 import re
 import typing
+from annotationlib import Format
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Annotated, Any
@@ -60,7 +61,8 @@ def parameters_of(target: Callable[..., Any]) -> dict[str, inspect.Parameter]:
 
 def _signature(target: Callable[..., Any]) -> Mapping[str, inspect.Parameter]:
     try:
-        return inspect.signature(target).parameters
+        # An annotation may name what only a type checker imports.
+        return inspect.signature(target, annotation_format=Format.FORWARDREF).parameters
     except ValueError:  # it is written in C, and checks its own arguments
         return inspect.signature(lambda *arguments, **settings: None).parameters
 
@@ -91,7 +93,7 @@ def _call(target: Callable[..., Any], spec: Mapping[str, Any], key: str, given: 
             raise InputError(f"'{key}.{name}' is missing: {target.__name__} needs it.")
     try:
         return target(*positional, **arguments)
-    except (TsrError, OSError):
+    except TsrError, OSError:
         raise
     except Exception as error:
         if isinstance(cause := error.__cause__ or error, ValidationError):  # as albumentations checks its settings
@@ -178,5 +180,5 @@ def _adapter(target: Callable[..., Any], name: str) -> TypeAdapter[Any] | None:
     try:
         hints = typing.get_type_hints(target.__init__ if inspect.isclass(target) else target, include_extras=True)
         return TypeAdapter(hints[name], config=ConfigDict(arbitrary_types_allowed=True, allow_inf_nan=False))
-    except (AttributeError, KeyError, NameError, TypeError, PydanticUserError):
+    except AttributeError, KeyError, NameError, TypeError, PydanticUserError:
         return None

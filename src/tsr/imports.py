@@ -125,5 +125,5 @@ def _imports(source: bytes, package: str) -> list[str]:
 
     try:
         return list(names())
-    except (SyntaxError, ValueError):
+    except SyntaxError, ValueError:
         return []

@@ -19,7 +19,7 @@ from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from subprocess import PIPE
-from typing import Any, BinaryIO, TypeVar, cast
+from typing import Any, BinaryIO, cast
 
 from tsr.collector import spare_the_collector
 from tsr.errors import InputError, TsrError, one_line
@@ -29,11 +29,10 @@ from tsr.reimport import KeptPath
 from tsr.scope import call_scope
 from tsr.streams import guard_streams
 
-T = TypeVar("T")
 START = "import sys; sys.path[:] = sys.argv[2:]; from tsr.own_process import serve; serve(sys.argv[1])"
 
 
-def in_own_process(function: Callable[[], T], stop_with_caller: bool = True) -> T:
+def in_own_process[T](function: Callable[[], T], stop_with_caller: bool = True) -> T:
     """Its output appears in this program's, and its errors are raised here. Ctrl-C interrupts it.
 
     If this program dies, it ends too: as by SIGTERM with `stop_with_caller`, and otherwise without any clean-up.
@@ -76,7 +75,7 @@ class _Relay:
             print(text, end="", file=getattr(sys, Path(self.file.name).name), flush=True)
 
 
-def _wait(child: "subprocess.Popen[bytes]", relays: list[_Relay]) -> None:
+def _wait(child: subprocess.Popen[bytes], relays: list[_Relay]) -> None:
     running = True
     while running:
         running = child.poll() is None

@@ -6,9 +6,7 @@ from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import wraps
-from typing import Any, TypeVar, cast
-
-Function = TypeVar("Function", bound=Callable[..., Any])
+from typing import Any, cast
 
 
 @dataclass
@@ -66,17 +64,17 @@ def _set_variables(values: dict[str, str]) -> Callable[[], None]:
     return undo
 
 
-def once_per_call(function: Function) -> Function:
+def once_per_call[Function: Callable[..., Any]](function: Function) -> Function:
     """Like `functools.cache`, until the call ends. Outside a scope nothing is remembered."""
     return _remembering(function, only_last=False)
 
 
-def last_per_call(function: Function) -> Function:
+def last_per_call[Function: Callable[..., Any]](function: Function) -> Function:
     """The same for large results, of which only the last is kept."""
     return _remembering(function, only_last=True)
 
 
-def _remembering(function: Function, only_last: bool) -> Function:
+def _remembering[Function: Callable[..., Any]](function: Function, only_last: bool) -> Function:
     @wraps(function)
     def remembered(*arguments: Any) -> Any:
         results = scope.results.setdefault(function, {}) if (scope := _current.get()) else {}

@@ -138,7 +138,7 @@ def _scopes(parts: Sequence[Sequence[Group]]) -> list[Scope]:
             break
     else:
         names = [f"validation set {min(part[0].validation) + 1}" for part in parts]
-    return list(map(Scope, parts, names))
+    return list(map(Scope, parts, names, strict=True))
 
 
 def _compared(groups: Sequence[Group]) -> list[tuple[Keys, Table, list[Pair]]]:

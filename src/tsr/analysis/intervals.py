@@ -15,7 +15,7 @@ class Estimate:
     low: float | None = None
     high: float | None = None
 
-    def times(self, factor: float) -> "Estimate":
+    def times(self, factor: float) -> Estimate:
         if self.low is None or self.high is None:
             return Estimate(factor * self.value)
         return Estimate(factor * self.value, *sorted((factor * self.low, factor * self.high)))

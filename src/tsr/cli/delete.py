@@ -45,7 +45,7 @@ def run(arguments: list[str]) -> int:
     return 0
 
 
-def _row(deletion: "Deletion") -> list[str]:
+def _row(deletion: Deletion) -> list[str]:
     record, size = deletion.run.record, deletion.size
     trials = str(len(deletion.trials)) if record.is_sweep else "-"
     return [record.short_id, record.status, trials, "on the server" if size is None else decimal(size), record.name]

@@ -15,8 +15,8 @@ if TYPE_CHECKING:
 
 class Chosen(NamedTuple):
     name: str
-    classifier: "Classifier"
-    run: "Run | None" = None
+    classifier: Classifier
+    run: Run | None = None
     writable: bool = False
 
 

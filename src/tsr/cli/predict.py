@@ -57,7 +57,7 @@ def run(arguments: list[str]) -> int:
     return 2 if failed else 0
 
 
-def _text(file: str, recognition: "Recognition") -> str:
+def _text(file: str, recognition: Recognition) -> str:
     verdict = "unknown" if recognition.unknown else recognition.top[0].name
     where = f"  (box {' '.join(map(str, recognition.box))})" if recognition.box else ""
     rows = [["", f"{guess.probability:6.1%}", f"{guess.class_id:2}", guess.name] for guess in recognition.top]
@@ -75,7 +75,7 @@ def _free_name(folder: Path, file: str, taken: set[str]) -> Path:
     return path
 
 
-def _picture(path: Path, file: str, photo: "Photo", recognition: "Recognition") -> None:
+def _picture(path: Path, file: str, photo: Photo, recognition: Recognition) -> None:
     from tsr.figures.photos import Panel, panels
     from tsr.figures.style import shorten, to_png
 

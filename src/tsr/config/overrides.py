@@ -1,6 +1,5 @@
 """Command-line overrides, in Hydra's grammar, and what they do to a config."""
 
-import inspect
 import re
 from collections.abc import Callable, Iterator, Sequence
 from difflib import get_close_matches
@@ -13,6 +12,7 @@ from hydra.errors import HydraException
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
+from tsr.components import parameters_of
 from tsr.config.plain import literal
 from tsr.config.references import NAME
 from tsr.config.resolve import own_resolvers
@@ -191,10 +191,9 @@ def unknown_key(key: str, config: DictConfig, setting: bool) -> str:
 def _arguments(target: object) -> set[str]:
     """The settings that a `_target_` takes."""
     try:
-        parameters = inspect.signature(locate({"_target_": target}, COMPONENT, "")).parameters
+        return parameters_of(locate({"_target_": target}, COMPONENT, "")).keys() - PROVIDED
     except InputError:
         return set()
-    return {name for name, p in parameters.items() if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)} - PROVIDED
 
 
 def _children(keys: list[str], section: str) -> set[str]:

@@ -40,7 +40,7 @@ def _amount(value: Any) -> float:
     """A component's setting as it will read it. What is no number is left for the component to refuse."""
     try:
         return float(value)
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         return 0
 
 

@@ -96,7 +96,7 @@ def is_saved(path: Path, at_top: bool = True) -> bool:
     try:
         text = _text(path)
         document = yaml.compose(text, yaml.SafeLoader) if "format" in text else None
-    except (OSError, ValueError, yaml.YAMLError, RecursionError):
+    except OSError, ValueError, yaml.YAMLError, RecursionError:
         return False
     keys = [key.value for key, _ in document.value] if isinstance(document, yaml.MappingNode) else []
     return "format" in keys and (at_top or "choices" in keys)

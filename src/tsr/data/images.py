@@ -43,7 +43,7 @@ class Box(NamedTuple):
             raise ValueError(f"its box {self[:4]} is empty or lies outside it")
         return x1, y1, x2, y2
 
-    def widened(self, share: float) -> "Box":
+    def widened(self, share: float) -> Box:
         across, down = share * (self.x2 - self.x1), share * (self.y2 - self.y1)
         return self._replace(x1=self.x1 - across, y1=self.y1 - down, x2=self.x2 + across, y2=self.y2 + down)
 

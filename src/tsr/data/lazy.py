@@ -33,7 +33,7 @@ class Stored:
 class Computed:
     """Images that are made from others each time that they are read."""
 
-    source: "Images"
+    source: Images
     change: Change
     shape: tuple[int, ...]
 
@@ -53,7 +53,7 @@ class LazyImages:
     dtype = np.dtype(np.uint8)
 
     @classmethod
-    def of(cls, part: Stored | Computed) -> "LazyImages":
+    def of(cls, part: Stored | Computed) -> LazyImages:
         return cls((part,), np.arange(part.shape[0]))
 
     @property

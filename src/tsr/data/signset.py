@@ -48,11 +48,11 @@ class SignSet:
     def __len__(self) -> int:
         return len(self.labels)
 
-    def __getitem__(self, rows: np.ndarray | slice) -> "SignSet":
+    def __getitem__(self, rows: np.ndarray | slice) -> SignSet:
         origins = self.origins[rows] if len(self.origins) else self.origins
         return SignSet(select(self.images, rows), self.labels[rows], self.tracks[rows], self.class_names, origins)
 
-    def __add__(self, other: "SignSet") -> "SignSet":
+    def __add__(self, other: SignSet) -> SignSet:
         if not (len(self) and len(other)):
             return self if len(self) else other
         images = joined([self.images, other.images])
@@ -63,7 +63,7 @@ class SignSet:
             images, labels, tracks, self.class_names, origins if len(origins) == len(labels) else origins[:0]
         )
 
-    def with_images(self, images: Images) -> "SignSet":
+    def with_images(self, images: Images) -> SignSet:
         return replace(self, images=images)
 
     def among(self, origins: np.ndarray) -> np.ndarray:
@@ -123,10 +123,10 @@ class Splits:
     def everything(self) -> SignSet:
         return sum(self.present().values(), self.train[:0])
 
-    def with_sets(self, sets: dict[str, SignSet]) -> "Splits":
+    def with_sets(self, sets: dict[str, SignSet]) -> Splits:
         return Splits(sets.get("train", self.train), sets.get("val"), sets.get("test"), self.notes, self.reading)
 
-    def with_tracks_apart(self) -> "Splits":
+    def with_tracks_apart(self) -> Splits:
         """For splits that each number their tracks from zero."""
         sets, first = {}, 0
         for name, signs in self.present().items():

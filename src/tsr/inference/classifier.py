@@ -144,7 +144,7 @@ class Classifier(nn.Module):
     def layers(self) -> list[Layer]:
         return summarise(self.network, self.shape[2], *self.shape[:2])
 
-    def start_from(self, source: "Classifier") -> None:
+    def start_from(self, source: Classifier) -> None:
         """Take another classifier's weights. With other classes, the last dense layer stays as it is."""
         ours, theirs = self.network.state_dict(), source.network.state_dict()
         if source.class_names != self.class_names or bool(source.finder) != bool(self.finder):

@@ -51,13 +51,13 @@ def collect(store: Store, asked: Sequence[RunRecord], metric: str | None = None)
     return with_errors(store, study)
 
 
-def _plan_of(store: Store, sweep: RunRecord) -> "Plan":
+def _plan_of(store: Store, sweep: RunRecord) -> Plan:
     from tsr.config.plan import Plan  # Hydra, which a plain grid's report does without
 
     return Plan.from_json(Run(store.client, sweep).read(PLAN))
 
 
-def _search(sweep: RunRecord, plan: "Plan", trials: Sequence[RunRecord], monitor: Monitor) -> Search:
+def _search(sweep: RunRecord, plan: Plan, trials: Sequence[RunRecord], monitor: Monitor) -> Search:
     """The plan has a trial for each combination of group options, and a line for each other key."""
     from tsr.config.distributions import distribution_of
 

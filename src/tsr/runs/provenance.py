@@ -59,7 +59,7 @@ class Environment(Section):
         run.save(name, json.dumps({"format": FORMAT, **self.model_dump()}, indent=2))
 
     @classmethod
-    def of(cls, run: Run, name: str = ENVIRONMENT) -> "Environment | None":
+    def of(cls, run: Run, name: str = ENVIRONMENT) -> Environment | None:
         if not run.has(name):
             return None
         what = f"{name} of {run.record.short_id}"

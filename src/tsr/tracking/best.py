@@ -32,7 +32,7 @@ def name_best(sweep: Run, trials: list[RunRecord]) -> None:
         sweep.describe()
 
 
-def mend_best(store: "Store", sweeps: Sequence[RunRecord] | None = None) -> list[Run]:
+def mend_best(store: Store, sweeps: Sequence[RunRecord] | None = None) -> list[Run]:
     """Choose again for those of these sweeps, or of all, whose best trial was deleted in MLflow. Returns them."""
     if not store.writable:
         return []

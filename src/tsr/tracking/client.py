@@ -8,7 +8,7 @@ import sqlite3
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 from mlflow.entities import Run
 from mlflow.exceptions import MlflowException
@@ -20,7 +20,6 @@ from tsr.interrupts import uninterrupted
 from tsr.scope import set_variables, when_call_ends
 from tsr.tracking.record import DELETED, KILLED, PRUNED, RunRecord, Tag
 
-T = TypeVar("T")
 SETTINGS = {
     "MLFLOW_LOGGING_LEVEL": "CRITICAL",  # its errors reach the user through tsr's
     "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
@@ -88,7 +87,7 @@ class _Repeating:
         return method(*arguments, **options)
 
 
-def repeating(target: T) -> T:
+def repeating[T](target: T) -> T:
     """MLflow waits for an absent server, but fails if one goes away in mid-answer. This makes such a call again."""
     return cast(T, _Repeating(target))
 

@@ -16,7 +16,7 @@ NAMED = f"tags.`{Tag.NAME}` != ''"
 MOST_SHOWN = 5
 
 
-def newest(store: "Store", kind: str | None, candidates: Callable[[], list[RunRecord]] | None) -> RunRecord:
+def newest(store: Store, kind: str | None, candidates: Callable[[], list[RunRecord]] | None) -> RunRecord:
     """What `latest` means: the first of the candidates, or else the newest sweep or finished training run."""
     finished = f" AND attributes.status = '{FINISHED}'" if kind == TRAINING else ""
     condition = f"tags.`{Tag.KIND}` = '{kind}'{finished}" if kind else f"attributes.status != '{FINISHED}'"
@@ -27,7 +27,7 @@ def newest(store: "Store", kind: str | None, candidates: Callable[[], list[RunRe
     return found[0]
 
 
-def last_started(store: "Store") -> list[RunRecord]:
+def last_started(store: Store) -> list[RunRecord]:
     """The newest lone run or sweep. A trial stands for its sweep."""
     if not (found := store.search("", limit=1)):
         raise InputError(f"there are no runs in {store.name}.")
@@ -35,7 +35,7 @@ def last_started(store: "Store") -> list[RunRecord]:
     return [referred_to(store, parent)] if parent else found
 
 
-def referred_to(store: "Store", reference: str) -> RunRecord:
+def referred_to(store: Store, reference: str) -> RunRecord:
     if not (found := matches(store, reference)):
         for record in matches(store, reference, deleted=True):
             raise _deleted(store, record)
@@ -54,7 +54,7 @@ def only_one(reference: str, found: list[RunRecord]) -> RunRecord:
     return found[0]
 
 
-def matches(store: "Store", reference: str, deleted: bool = False) -> list[RunRecord]:
+def matches(store: Store, reference: str, deleted: bool = False) -> list[RunRecord]:
     """By the name that it was given, else by id, else by the name that MLflow shows, which can be edited there.
 
     A filter cannot hold all characters, so those are wildcards in it, and the names are compared here.
@@ -77,7 +77,7 @@ def matches(store: "Store", reference: str, deleted: bool = False) -> list[RunRe
     return [record for record in shown if record.name == reference]
 
 
-def refuse_deleted(store: "Store", condition: str) -> None:
+def refuse_deleted(store: Store, condition: str) -> None:
     """Say so if what was not found has been deleted in MLflow, and can be restored."""
     for record in store.search(condition, limit=1, deleted=True):
         if Tag.PURGED not in record.tags:
@@ -85,7 +85,7 @@ def refuse_deleted(store: "Store", condition: str) -> None:
 
 
 @store_call()
-def _deleted(store: "Store", record: RunRecord) -> InputError:
+def _deleted(store: Store, record: RunRecord) -> InputError:
     what, command = f"{record.kind_name} {record.short_id}", f"runs restore --run-id {record.id}"
     if Tag.PURGED in record.tags:
         return InputError(f"{what} was deleted, with its files.")

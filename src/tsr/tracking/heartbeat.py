@@ -48,7 +48,7 @@ class Heartbeat:
         """Zero if there is none."""
         try:
             return float(self.file.read_bytes())
-        except (OSError, ValueError):
+        except OSError, ValueError:
             return 0.0
 
     def clear(self) -> None:

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 OPEN = " AND ".join(f"attributes.status != '{status}'" for status in (FINISHED, FAILED, KILLED))
 
 
-def mark_dead_runs(store: "Store") -> None:
+def mark_dead_runs(store: Store) -> None:
     """Trials come before their sweep, which lived at least as long as they did."""
     jobs = cache(known_jobs)
     records = store.search(OPEN) if store.writable else []

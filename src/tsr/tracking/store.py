@@ -44,7 +44,7 @@ def _opened() -> set[str]:
     return set()
 
 
-def open_store(create: bool = False, uri: str | None = None) -> "Store":
+def open_store(create: bool = False, uri: str | None = None) -> Store:
     """The store that MLFLOW_TRACKING_URI names, or else ./mlruns, with the runs of dead processes marked."""
     store = Store(uri or os.environ.get("MLFLOW_TRACKING_URI"), create, probe=True)
     mark_dead_runs(store)

@@ -57,7 +57,7 @@ def _remove_views_of_deleted_sweeps(store: Store, experiment: str) -> None:
 
 
 @contextmanager
-def serve(store: Store, port: int | None) -> Iterator[tuple[str, "subprocess.Popen[bytes]"]]:
+def serve(store: Store, port: int | None) -> Iterator[tuple[str, subprocess.Popen[bytes]]]:
     """Yield the server's address and process once it answers."""
     port = _free_port(port)
     command = [sys.executable, "-m", "mlflow", "server", "--host", HOST, "--port", str(port), "--workers", "1"]

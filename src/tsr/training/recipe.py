@@ -1,6 +1,5 @@
 """How to train, whatever the task."""
 
-import inspect
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -12,6 +11,7 @@ from torch import nn
 from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LRScheduler
 
+from tsr.components import parameters_of
 from tsr.monitor import Monitor
 
 
@@ -67,5 +67,5 @@ def seed_epoch(seed: int, epoch: int) -> None:
 
 def needs_closure(optimizer: Optimizer) -> bool:
     """Whether it evaluates a batch several times, as LBFGS does."""
-    closure = inspect.signature(type(optimizer).step).parameters.get("closure")
+    closure = parameters_of(type(optimizer).step).get("closure")
     return closure is not None and closure.default is closure.empty

@@ -1,6 +1,5 @@
 """albumentations pipelines, built from config sections. Images are uint8 arrays (N, H, W, C) on both sides."""
 
-import inspect
 import random
 import warnings
 from collections.abc import Iterable
@@ -184,7 +183,7 @@ def _build_list(specs: Any, key: str, always: bool) -> dict[str, Any]:
 
 
 def _build(spec: Spec, key: str, always: bool) -> Any:
-    parameters = inspect.signature(locate(spec, _kind(), key)).parameters
+    parameters = parameters_of(locate(spec, _kind(), key))
     if always and "p" in parameters:
         spec = {"p": 1.0, **spec}  # albumentations would apply most transforms to half of the images
     if "transforms" in spec:

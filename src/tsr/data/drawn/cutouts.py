@@ -60,7 +60,7 @@ def make_backgrounds(count: int) -> np.ndarray:
     return np.stack(list(map_on_cores(draw_background, [Random(seed) for seed in range(count)], chunk=50)))
 
 
-def _make_chunk(maker: "_Maker", chunk: tuple[int, np.ndarray]) -> np.ndarray:
+def _make_chunk(maker: _Maker, chunk: tuple[int, np.ndarray]) -> np.ndarray:
     random = Random(chunk[0])
     return np.stack([maker.make(int(label), random) for label in chunk[1]])
 

@@ -27,13 +27,13 @@ class Folder:
 
     path: str = ""
     images: list[File] = field(default_factory=list)
-    children: dict[str, "Folder"] = field(default_factory=dict)
+    children: dict[str, Folder] = field(default_factory=dict)
 
     @property
     def name(self) -> str:
         return self.path.rpartition("/")[2]
 
-    def walk(self) -> Iterator["Folder"]:
+    def walk(self) -> Iterator[Folder]:
         waiting = [self]
         while waiting:
             yield (folder := waiting.pop())
@@ -42,7 +42,7 @@ class Folder:
     def all_images(self) -> list[File]:
         return [image for folder in self.walk() for image in folder.images]
 
-    def chain(self) -> list["Folder"]:
+    def chain(self) -> list[Folder]:
         """This folder, and those below it for as long as each only wraps the next."""
         chain = [self]
         while len(chain[-1].children) == 1:

@@ -44,7 +44,7 @@ def _compiled(loop: Any, signature: Any, **options: Any) -> Callable[..., None]:
         try:
             config.CACHE_DIR = str(folder)
             return numba.njit(signature, cache=True, **options)(loop)
-        except (OSError, RuntimeError, EOFError, pickle.UnpicklingError):  # it cannot write, or a file is damaged
+        except OSError, RuntimeError, EOFError, pickle.UnpicklingError:  # it cannot write, or a file is damaged
             with suppress(OSError):
                 for path in folder.glob(f"*/*.{loop.__qualname__}-*"):
                     path.unlink()
