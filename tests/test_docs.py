@@ -37,6 +37,7 @@ def small(words):
     if words[0] not in ("train", "explore"):
         return words
     own_data = any(word.startswith("data=") for word in words)
+    words = [*words, "balance.at_least=0"] if "experiment=finetune" in words else words
     return [*words, *(word for word in TINY if not (own_data and word.startswith("data"))), "trainer.max_epochs=1"]
 
 

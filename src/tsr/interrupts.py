@@ -59,13 +59,13 @@ def is_own_process() -> bool:
 
 
 @contextmanager
-def deferring_ctrl_c() -> Iterator[None]:
-    """In a user's program, let KeyboardInterrupt wait for the end of the block."""
+def deferring_ctrl_c() -> Iterator[list[int]]:
+    """In a user's program, let KeyboardInterrupt wait for the end of the block. Gives the signals that are waiting."""
+    received: list[int] = []
     is_main = threading.current_thread() is threading.main_thread()
     if not is_main or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
-        yield
+        yield received
         return
-    received: list[int] = []
 
     def defer(number: int, frame: FrameType | None) -> None:
         received.append(number)
@@ -74,7 +74,7 @@ def deferring_ctrl_c() -> Iterator[None]:
 
     signal.signal(signal.SIGINT, defer)
     try:
-        yield
+        yield received
     finally:
         signal.signal(signal.SIGINT, signal.default_int_handler)
         if received:

@@ -15,7 +15,7 @@ import tempfile
 import threading
 import time
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from subprocess import PIPE
@@ -45,17 +45,19 @@ def in_own_process[T](function: Callable[[], T], stop_with_caller: bool = True) 
         path = [str(entry) for entry in sys.path if not isinstance(entry, KeptPath)]
         command = [sys.executable, "-u", "-c", START, scratch, *path]
         environment = os.environ | {"PYTHONIOENCODING": "utf-8"}
-        with subprocess.Popen(
-            command, stdin=PIPE, stdout=out, stderr=err, env=environment, start_new_session=True
-        ) as child:
+        with (
+            deferring_ctrl_c() as waiting,  # or one could strike while the process starts, and leave it behind
+            subprocess.Popen(
+                command, stdin=PIPE, stdout=out, stderr=err, env=environment, start_new_session=True
+            ) as child,
+        ):
             try:
-                _wait(child, relays)
-            except BaseException:
-                with deferring_ctrl_c():  # while it marks its runs
+                _wait(child, relays, until=waiting)
+            finally:
+                if child.poll() is None:
                     with suppress(OSError):
                         os.write(cast(BinaryIO, child.stdin).fileno(), b"!")
-                    _wait(child, relays)
-                raise
+                    _wait(child, relays)  # while it marks its runs
         if not (answer := Path(scratch, "answer")).exists():
             raise TsrError(f"the process that trains ended with status {child.returncode}, before it was done.")
         result, error = pickle.loads(answer.read_bytes())
@@ -75,9 +77,10 @@ class _Relay:
             print(text, end="", file=getattr(sys, Path(self.file.name).name), flush=True)
 
 
-def _wait(child: subprocess.Popen[bytes], relays: list[_Relay]) -> None:
+def _wait(child: subprocess.Popen[bytes], relays: list[_Relay], until: Sequence[int] = ()) -> None:
+    """For its end, or for a signal in `until`."""
     running = True
-    while running:
+    while running and not until:
         running = child.poll() is None
         for relay in relays:
             relay.pass_on()
