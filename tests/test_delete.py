@@ -89,6 +89,7 @@ def test_a_deleted_name_is_not_taken_for_the_start_of_an_id(trained):
     assert [run.id for run in trained.runs()] == [lone.id]
 
 
+@pytest.mark.slow
 def test_delete_asks_first_and_frees_the_disk(swept):
     parent, trials = swept.sweep()
     assert "--yes" in swept.refuses("delete", ODD, before=answering(""))

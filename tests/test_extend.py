@@ -55,6 +55,7 @@ def labelled_configs(plan):
     return sorted(json.dumps([trial.swept, trial.config.model_dump()], sort_keys=True) for trial in plan.trials)
 
 
+@pytest.mark.slow
 def test_an_extended_grid_is_the_grid_of_all_its_values(mine):
     composer, chance = Composer([mine]), random.Random(0)
     for _ in range(8):

@@ -42,6 +42,7 @@ class Trace(Callback):
 
 
 @pytest.mark.parametrize("overrides", [*RECIPES, "loss=focal loss.class_weights=balanced mix=cutmix"])
+@pytest.mark.slow
 def test_a_callback_that_does_nothing_changes_nothing(overrides):
     bundled, stepped = train(overrides), train(overrides, callbacks=[Callback()])
     assert bundled.module.batch_sizes and not stepped.module.batch_sizes
@@ -137,6 +138,7 @@ class Thaw(BaseFinetuning):
         (f"+callbacks.a={{_target_:{PL}.EarlyStopping,monitor:val_f1,mode:max,min_delta:1,patience:2}}", Callback),
     ],
 )
+@pytest.mark.slow
 def test_resuming_after_any_epoch_repeats_the_weights_and_the_hooks(overrides, kind):
     overrides = f"trainer.max_epochs=4 {overrides}"
     whole = train(overrides, callbacks=[kind(), trace := Trace()])

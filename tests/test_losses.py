@@ -188,6 +188,7 @@ def test_the_monitor_keeps_and_stops(own, overrides, name, pick):
     assert float(loss) == pytest.approx(module.history[best]["val_loss"])
 
 
+@pytest.mark.slow
 def test_a_search_follows_a_metric_for_which_lower_is_better(trained):
     trained.write("mine/own.py", OWN)
     metrics = (

@@ -52,6 +52,7 @@ def other_server(status):
         ("sqlite://mlflow.db", "sqlite:///PATH"),
     ],
 )
+@pytest.mark.slow
 def test_a_wrong_tracking_uri_is_named_without_its_password(empty, uri, hint):
     line = empty.refuses("train", *TINY, MLFLOW_TRACKING_URI=uri.replace("PORT", str(free_port())))
     assert "MLFLOW_TRACKING_URI" in line and hint in line and "hunter2" not in line
@@ -92,6 +93,7 @@ def test_a_deleted_experiment_or_run_comes_with_the_command_that_restores_it(tra
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it drops Linux's capabilities")
+@pytest.mark.slow
 def test_a_read_only_folder(trained, empty):
     trained.tsr("train", "-m", *TINY)
     lone = trained.runs()[-1]

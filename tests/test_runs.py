@@ -38,6 +38,7 @@ def test_a_run_logs_everything(first_run):
     assert [path.name for path in first_run.folder.iterdir()] == ["mlruns"]
 
 
+@pytest.mark.slow
 def test_nothing_contacts_the_network(trained):
     watch = "sys.addaudithook(lambda e, a: e in ('socket.connect', 'socket.getaddrinfo') and os._exit(99))"
     command = [sys.executable, "-c", f"import os, sys; {watch}; from tsr.cli.main import main; main()", "train", *TINY]

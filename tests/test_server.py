@@ -24,6 +24,7 @@ def server(tmp_path_factory):
         yield server.uri
 
 
+@pytest.mark.slow
 def test_a_sweep_is_resumed_reproduced_and_reported_on_a_server(server, empty, monkeypatch):
     monkeypatch.setenv("MLFLOW_TRACKING_URI", server)
     mine = add_moody_model(empty)

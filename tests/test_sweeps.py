@@ -72,6 +72,7 @@ def test_every_trial_is_checked_before_the_first_starts(empty):
     assert not list(empty.folder.iterdir())
 
 
+@pytest.mark.slow
 def test_failing_trials_are_reported_and_the_others_go_on(trained):
     mine = add_moody_model(trained)
     result = trained.tsr("train", "-m", *mine, *TINY, "model.mood=raise,exit,crash,diverge,calm", status=1)
@@ -98,6 +99,7 @@ def test_a_lone_failure_exits_with_one(trained, mood):
 
 @pytest.mark.parametrize(("number", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 143), (signal.SIGKILL, -9)])
 @pytest.mark.parametrize("sweep", [False, True])
+@pytest.mark.slow
 def test_signals_leave_the_truth_and_resume_loses_nothing(trained, number, status, sweep):
     mine = add_moody_model(trained)
     grid = ("-m", "seed=0,1,2", "hydra.launcher.n_jobs=2") if sweep else ()
@@ -134,6 +136,7 @@ def test_a_live_run_is_left_alone_here_and_elsewhere(trained):
     assert "continuing after epoch 1" in trained.tsr("resume", "latest", "--force", *mine[:2]).err
 
 
+@pytest.mark.slow
 def test_deleting_trials_stops_only_those_and_resume_replaces_them(trained):
     mine = add_moody_model(trained)
     grid = ("model.mood=calm,wait", "seed=0,1", "hydra.launcher.n_jobs=2")
@@ -213,6 +216,7 @@ def test_eight_commands_at_once_on_a_new_store_and_a_cold_cache(empty):
     assert len(runs) == 8 and len({(run.record.experiment_id, weights(run)) for run in runs}) == 1
 
 
+@pytest.mark.slow
 def test_a_search_prunes_and_tests_only_its_best_trial(trained):
     settings = ("hydra.sweeper.n_trials=10", "hydra.sweeper.startup_trials=3", "hydra.launcher.n_jobs=1")
     space = ("model.dropout=interval(0,0.5)", "optimizer=choice(adam,sgd)", "trainer.max_epochs=4")
@@ -229,6 +233,7 @@ def test_a_search_prunes_and_tests_only_its_best_trial(trained):
     assert "no verdict" in trained.tsr("report", "latest").out
 
 
+@pytest.mark.slow
 def test_a_search_resumes(trained):
     mine = add_moody_model(trained)
     command = trained.start(*SEARCH, *mine, "model.mood=hang", "hydra.sweeper.n_trials=4", "hydra.launcher.n_jobs=2")
