@@ -1,4 +1,4 @@
-# Fine-tune the shipped model on your own signs. It needs no tuning from 10 images a class to 20,000 in all.
+# Fine-tune the shipped model on your own signs. It is meant for 10 images a class up to 20,000 in all.
 #   tsr train experiment=finetune data.root=my-signs       scores and times: docs/finetuning.md
 defaults:
   - override /data: folder
