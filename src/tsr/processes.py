@@ -6,9 +6,8 @@ import os
 import signal
 import sys
 import threading
-from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -37,21 +36,12 @@ def map_on_cores(function: Callable[[Any], Any], items: Sequence[Any], chunk: in
     if len(items) <= chunk:
         yield from map(function, items)
         return
-    workers, waiting = min(usable_cores(), -(-len(items) // chunk)), deque[Future[list[Any]]]()
+    workers = min(usable_cores(), -(-len(items) // chunk))
     pool = ProcessPoolExecutor(workers, worker_context(), become_worker)
     try:
-        for start in range(0, len(items), chunk):
-            waiting.append(pool.submit(_map, function, items[start : start + chunk]))
-            if len(waiting) > 3 * workers:
-                yield from waiting.popleft().result()
-        while waiting:
-            yield from waiting.popleft().result()
+        yield from pool.map(function, items, chunksize=chunk, buffersize=3 * workers)
     finally:
         pool.shutdown(cancel_futures=True)
-
-
-def _map(function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
-    return list(map(function, items))
 
 
 def become_worker() -> None:

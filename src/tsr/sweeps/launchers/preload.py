@@ -5,11 +5,13 @@ import gc
 import importlib
 import os
 
+from tsr.collector import spare_the_collector
+
 MODULES = (
     "tsr.sweeps.launchers.worker", "tsr.transforms.whole", "torch._dynamo", "mlflow.store.tracking.sqlalchemy_store",
 )  # fmt: skip
 
-gc.set_threshold(100_000)  # importing the stack makes millions of objects that all stay alive
+spare_the_collector()
 for name in MODULES:
     importlib.import_module(name)
 importlib.import_module("tsr.tracking.client").configure_mlflow()  # a worker's environment comes too late for its logs
