@@ -1,4 +1,5 @@
-# A wider signnet on 48 px images, fitted on training and validation together. It needs GTSRB at native size.
+# A deeper signnet on 48 px images that are cut to each sign's box, and fitted on training and validation together.
+# It needs GTSRB at native size.
 #   tsr train experiment=record       scores and times: docs/results.md
 defaults:
   - override /model: signnet
@@ -10,15 +11,19 @@ defaults:
 scaling: standard
 data:
   size: 48
-  batch_size: 64
+  crop: true
+  batch_size: 128
   val_share: 0
 model:
-  widths: [32, 64, 128]
-  head: max
+  widths: [32, 80, 160]
+  depths: [2, 3, 3]
+augmentation:
+  batch:
+    affine: {degrees: 14, zoom: 0.2, aspect: 0.2, shear: 0.15, shift: 0.09}
 optimizer:
   lr: 0.02
   adam_lr: 0.005
 trainer:
   max_epochs: 10
   keep: last
-  label_smoothing: 0.1
+  label_smoothing: 0.3

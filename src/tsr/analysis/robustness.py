@@ -12,7 +12,8 @@ from tsr.data.lazy import changed
 from tsr.data.signset import SignSet
 from tsr.inference.classifier import Classifier
 
-MAX_IMAGES = 2000
+MIN_IMAGES, MAX_IMAGES = 100, 2000
+MULTIPLY_ADDS = 2 * 10**11  # for each level. A large network gets fewer images
 
 
 @dataclass(frozen=True)
@@ -65,8 +66,10 @@ DISTORTIONS = {
 
 
 def robustness(classifier: Classifier, signs: SignSet) -> list[Robustness]:
-    """On at most MAX_IMAGES of the raw images, the same ones at every level."""
-    sample = signs[np.random.default_rng(0).permutation(len(signs))[:MAX_IMAGES]]
+    """On a sample of the raw images, the same one at every level."""
+    cost = max(1, sum(layer.multiply_adds for layer in classifier.layers()))
+    count = np.clip(MULTIPLY_ADDS // cost, MIN_IMAGES, MAX_IMAGES)
+    sample = signs[np.random.default_rng(0).permutation(len(signs))[:count]]
     shown = int(sample.images[:50].std((1, 2, 3)).argmax())
     results = []
     for name, distortion in DISTORTIONS.items():

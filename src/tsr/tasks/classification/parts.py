@@ -25,7 +25,7 @@ from tsr.transforms.pipeline import Augmentation, BatchTransforms, Preprocessing
 from tsr.transforms.stage import Stage
 from tsr.trust import within
 
-BATCH_TRANSFORM = Kind("a batch transform", ("tsr.transforms.batch",), nn.Module, strict=True)
+BATCH_TRANSFORM = Kind("a batch transform", ("tsr.transforms.batch", "tsr.transforms.symmetry"), nn.Module, strict=True)
 MIX = Kind("a way of mixing", ("tsr.transforms.mix",), nn.Module, strict=True)
 LOSS = Kind("a loss", ("tsr.tasks.classification.losses", "torch.nn.modules.loss"), nn.Module, strict=True)
 BALANCER = Kind("a balancer", ("tsr.data.balance",))
@@ -93,7 +93,7 @@ def assemble(config: RunConfig, class_names: tuple[str, ...]) -> Parts:
         classifier.arrange(torch.contiguous_format)
     if config.trainer.kernels == "plain":
         use_plain_layers(classifier)
-    before, after = augmentations(config.augmentation, classifier.preprocessing, config.data.size, classifier.outputs)
+    before, after = augmentations(config.augmentation, classifier.preprocessing, config.data.size, class_names, classifier.outputs)
     mix = build_all(config.mix, MIX, "mix", classes=classifier.outputs)
     if config.balance:
         build(config.balance, BALANCER, "balance")  # any mistake in its settings shows before the data is read
@@ -102,7 +102,7 @@ def assemble(config: RunConfig, class_names: tuple[str, ...]) -> Parts:
 
 
 def augmentations(
-    section: Spec, preprocessing: Preprocessing, size: int, classes: int
+    section: Spec, preprocessing: Preprocessing, size: int, class_names: tuple[str, ...], classes: int
 ) -> tuple[Augmentation, BatchTransforms]:
     """What comes before the preprocessing, and what comes after.
 
@@ -113,7 +113,7 @@ def augmentations(
         raise InputError("'augmentation.batch' should map a name to each transform.")
     before, after = {}, {}
     keeps_colours = not (batch and preprocessing.transforms) or preprocessing.keeps_colours(size)
-    for key, transform in build_all(batch, BATCH_TRANSFORM, "augmentation.batch", classes=classes).items():
+    for key, transform in build_all(batch, BATCH_TRANSFORM, "augmentation.batch", classes=classes, class_names=class_names).items():
         if keeps_colours or not getattr(transform, "needs_rgb", False):
             after[key] = transform
         elif takes_labels(transform):

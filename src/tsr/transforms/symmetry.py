@@ -1,0 +1,51 @@
+"""Augmentation by the symmetries of GTSRB's signs. It goes by the classes' names, and leaves other classes as they are."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+
+from tsr.components import Share
+from tsr.signs import CLASS_NAMES
+from tsr.transforms.batch import warp
+
+SYMMETRIC = (11, 12, 13, 15, 17, 18, 22, 26, 30, 35)
+LEFT_AND_RIGHT = ((19, 20), (33, 34), (36, 37), (38, 39))
+MIRRORED = {
+    CLASS_NAMES[first]: CLASS_NAMES[second]
+    for pair in (*zip(SYMMETRIC, SYMMETRIC, strict=True), *LEFT_AND_RIGHT)
+    for first, second in (pair, pair[::-1])
+}
+ROUNDABOUT = CLASS_NAMES[40]
+
+
+class Mirror(nn.Module):
+    """Mirror a share of the signs whose mirror image is a sign too, and relabel them: keep left becomes keep right."""
+
+    twins: Tensor
+
+    def __init__(self, class_names: tuple[str, ...], classes: int, share: Share = 0.5) -> None:
+        super().__init__()
+        self.share, ids = share, {name: label for label, name in enumerate(class_names)}
+        twins = [ids.get(MIRRORED.get(name, ""), -1) for name in class_names] + [-1] * (classes - len(class_names))
+        self.register_buffer("twins", torch.tensor(twins), persistent=False)
+
+    def forward(self, pixels: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+        twins = self.twins[labels]
+        chosen = (torch.rand(len(pixels), device=pixels.device) < self.share) & (twins >= 0)
+        return torch.where(chosen[:, None, None, None], pixels.flip(3), pixels), torch.where(chosen, twins, labels)
+
+
+class Spin(nn.Module):
+    """Rotate a share of the roundabout signs by any angle, since they are mounted any way round."""
+
+    def __init__(self, class_names: tuple[str, ...], share: Share = 0.5) -> None:
+        super().__init__()
+        self.share, self.label = share, class_names.index(ROUNDABOUT) if ROUNDABOUT in class_names else -1
+
+    def forward(self, pixels: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+        draws, angles = torch.rand(2, len(pixels), device=pixels.device)
+        cos, sin, zero = (angles * math.tau).cos(), (angles * math.tau).sin(), torch.zeros_like(angles)
+        turned = warp(pixels, torch.stack([cos, -sin, zero, sin, cos, zero], dim=1).view(-1, 2, 3))
+        chosen = (draws < self.share) & (labels == self.label)
+        return torch.where(chosen[:, None, None, None], turned, pixels), labels
