@@ -5,6 +5,8 @@ defaults:
   - override /model: signnet
   - override /preprocessing: clahe_rgb
   - override /augmentation: strong
+  - override /mix: mixup
+  - override /callbacks: ema
   - override /optimizer: muon
   - override /scheduler: linear
 
@@ -20,6 +22,11 @@ model:
 augmentation:
   batch:
     affine: {degrees: 14, zoom: 0.2, aspect: 0.2, shear: 0.15, shift: 0.09}
+    mirror:
+      _target_: tsr.transforms.mirror.Mirror
+callbacks:
+  ema:
+    decay: 0.997
 optimizer:
   lr: 0.02
   adam_lr: 0.005

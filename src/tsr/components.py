@@ -18,6 +18,7 @@ from tsr.trust import ALWAYS, within
 Spec = dict[str, Any]
 Share = Annotated[float, Field(ge=0, lt=1)]
 Count = Annotated[int, Field(gt=0)]
+Probability = Annotated[float, Field(ge=0, le=1)]
 Amount = Annotated[float, Field(ge=0)]
 
 # Hydra's own keys. Settings always arrive as plain lists and dicts, whatever `_convert_` says.

@@ -1,6 +1,5 @@
 """Examining a model on its run's held-out data, on other data, or on a folder of photos."""
 
-import copy
 import csv
 import hashlib
 import json
@@ -50,7 +49,7 @@ from tsr.runs.reproduce import with_overrides
 from tsr.tracking.artifacts import CLASS_COUNTS, CONFIG
 from tsr.tracking.client import store_call
 from tsr.tracking.run import Run
-from tsr.training.hardware import has_device, set_up_process
+from tsr.training.hardware import set_up_process
 
 log = logging.getLogger(__name__)
 METRICS = ("accuracy", "macro_f1", "top5_accuracy", "calibration_error")
@@ -173,8 +172,7 @@ def _examine(
     overrides = [line for line in overrides if key_of(line) not in SPLIT_KEYS]
     config = _data_config(classifier, saved, overrides, composer)
     history = history_of(run) if run else None
-    device = saved.trainer.device if saved and has_device(saved.trainer.device) else "cpu"
-    set_up_process(device, int(saved.trainer.threads) if saved else 1)
+    set_up_process("cpu", int(saved.trainer.threads) if saved else 1)
     if run and saved and not (split or overrides or saved.trainer.test or "test_acc" in run.record.metrics):
         log.info("the run left its test set unscored, so this is the validation set. --split test scores it.")
         split = "val"
@@ -206,11 +204,10 @@ def _examine(
         fingerprint = signs.fingerprint
     evaluation, label_check = None, None
     if len(signs := signs[signs.labels >= 0]):
-        scorer = classifier if device == "cpu" else copy.deepcopy(classifier).to(device)  # the pictures use the CPU
-        predictions = scorer.score(preprocessed(signs, classifier.preprocessing))
+        predictions = classifier.score(preprocessed(signs, classifier.preprocessing))
         counts = _class_counts(run, len(signs.class_names))
         unknown = np.array([r.recognition.unknown for r in photos.results if r.truth >= 0]) if photos else None
-        evaluation = Evaluation(predictions, signs.images, counts, robustness(scorer, signs), unknown)
+        evaluation = Evaluation(predictions, signs.images, counts, robustness(classifier, signs), unknown)
         label_check = check_labels(checked, others)
     elif not photos:
         raise InputError("every image is labelled -1, outside the model's classes, so none can be scored.")

@@ -25,7 +25,7 @@ from tsr.transforms.pipeline import Augmentation, BatchTransforms, Preprocessing
 from tsr.transforms.stage import Stage
 from tsr.trust import within
 
-BATCH_TRANSFORM = Kind("a batch transform", ("tsr.transforms.batch", "tsr.transforms.symmetry"), nn.Module, strict=True)
+BATCH_TRANSFORM = Kind("a batch transform", ("tsr.transforms.batch", "tsr.transforms.mirror"), nn.Module, strict=True)
 MIX = Kind("a way of mixing", ("tsr.transforms.mix",), nn.Module, strict=True)
 LOSS = Kind("a loss", ("tsr.tasks.classification.losses", "torch.nn.modules.loss"), nn.Module, strict=True)
 BALANCER = Kind("a balancer", ("tsr.data.balance",))
