@@ -4,25 +4,12 @@ import atexit
 import gc
 import os
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 
 def spare_the_collector() -> None:
     """Importing the stack makes millions of objects that all stay alive. Collecting them at exit takes seconds."""
     gc.set_threshold(100_000)
     atexit.register(_leave)  # the first to be registered is the last to run
-
-
-@contextmanager
-def collector_paused() -> Iterator[None]:
-    was_running = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_running:
-            gc.enable()
 
 
 def _leave() -> None:

@@ -9,7 +9,6 @@ import torch
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
-from tsr.collector import collector_paused
 from tsr.training.datamodule import Batch
 
 Output = dict[str, Tensor]
@@ -69,8 +68,7 @@ class GraphedStep:
 
     def _capture(self, batch: Batch) -> Capture:
         graph = torch.cuda.CUDAGraph()
-        # Freeing the graph of an earlier run would spoil the capture.
-        with collector_paused(), torch.cuda.graph(graph, stream=self.stream, capture_error_mode="thread_local"):
+        with torch.cuda.graph(graph, stream=self.stream, capture_error_mode="thread_local"):
             output = self.step(batch)
         return Capture(graph, batch, output)
 
