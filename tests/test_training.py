@@ -136,10 +136,14 @@ def test_a_model_file_holds_the_whole_classifier():
 @GPU
 @pytest.mark.parametrize("overrides", RECIPES)
 def test_a_cuda_graph_gives_the_bits_of_an_ordinary_one(overrides, monkeypatch):
+    replays, replay = [], torch.cuda.CUDAGraph.replay
+    monkeypatch.setattr(torch.cuda.CUDAGraph, "replay", lambda graph: replays.append(replay(graph)))
     recorded, _, _ = train(overrides, device="cuda")
+    assert replays
+    replays.clear()
     monkeypatch.setattr(graphs, "WARM_UP", 10**9)
     ordinary, _, _ = train(overrides, device="cuda")
-    assert recorded.step.captures and not ordinary.step.captures
+    assert not replays
     assert recorded.model.fingerprint == ordinary.model.fingerprint
 
 

@@ -61,9 +61,13 @@ def is_synthetic(config: RunConfig) -> bool:
     return config.data.source.get("_target_") == "tsr.data.sources.synthetic"
 
 
+def device_of(config: RunConfig, gpu: int) -> torch.device:
+    return torch.device(f"cuda:{gpu}" if config.trainer.device == "cuda" else config.trainer.device)
+
+
 def train(run: Run, config: RunConfig, report: Report, gpu: int = 0, pruner: Pruner = None) -> None:
     """Train from the run's checkpoint, or from the start, and close the run. Call it within `run.truthful()`."""
-    device = torch.device(f"cuda:{gpu}" if config.trainer.device == "cuda" else config.trainer.device)
+    device = device_of(config, gpu)
     set_up_process(device.type, int(config.trainer.threads))
     record_setting(run, config)
     splits = load_splits(config.data)

@@ -11,7 +11,7 @@ from tsr.processes import usable_cores
 from tsr.runs.preflight import check, choose_hardware, rule_out_bf16
 from tsr.runs.provenance import record_sweep
 from tsr.runs.train import is_synthetic
-from tsr.sweeps.launchers.capacity import most_at_once
+from tsr.sweeps.launchers.capacity import capacity
 from tsr.sweeps.launchers.fork_server import expect_workers
 from tsr.sweeps.launchers.job_commands import require_consent
 from tsr.sweeps.search import Search, possible_configs
@@ -44,8 +44,7 @@ def start_sweep(plan: Plan, command: str) -> Sweep:
 def with_hardware(plan: Plan, configs: Sequence[RunConfig]) -> list[RunConfig]:
     if plan.on_slurm:  # the rest is chosen on the node that trains
         return rule_out_bf16(configs)
-    at_once = most_at_once(configs, plan.size, plan.launcher_settings["n_jobs"])
-    return choose_hardware(configs, usable_cores() // at_once)
+    return choose_hardware(configs, usable_cores() // capacity(plan, configs, plan.size).workers)
 
 
 def require_comparable(configs: Sequence[RunConfig], is_search: bool) -> None:

@@ -21,7 +21,7 @@ from tsr.runs.datasets import load_splits
 from tsr.runs.preflight import fit_to_machine
 from tsr.runs.train import save_results, start_run
 from tsr.sweeps.launchers.base import Launcher
-from tsr.sweeps.launchers.capacity import most_at_once
+from tsr.sweeps.launchers.capacity import capacity
 from tsr.sweeps.launchers.local import LocalLauncher
 from tsr.sweeps.search import Search
 from tsr.tasks.registry import task_of
@@ -106,7 +106,7 @@ class Sweep:
 
             return SlurmLauncher(self.plan)
         left = self.plan.size - sum(record.is_done for record in self.records.values())
-        return LocalLauncher(self.store.uri, most_at_once(self.configs, left, self.plan.launcher_settings["n_jobs"]))
+        return LocalLauncher(self.store.uri, capacity(self.plan, self.configs, left))
 
     def _adopt(self, launcher: Launcher) -> set[int]:
         """The trials that are still under way. The other open ones may have finished since they were listed."""

@@ -20,6 +20,7 @@ from tsr.training.checkpoint import IN_MEMORY, Checkpoint, Checkpoints, require_
 from tsr.training.datamodule import MemoryData
 from tsr.training.module import TaskModule
 from tsr.training.recipe import needs_closure
+from tsr.training.turns import SharedGpu, out_of_turn
 
 # These tell of the hardware, and give tips. What a callback has to say still shows.
 CHATTY = (
@@ -59,10 +60,13 @@ def fit(
             module.bundle({name: split.batch_size for name, split in data.splits.items()})
         else:
             data.prepare = module.prepare
-        with _quietly():
+        with quietly():
             epochs = Epochs(Checkpoints(checkpoint), epoch_done, addons, keep_last)
             trainer = make_trainer(module, device, addons, epochs, watchers)
-            trainer.fit(module.train(), data, ckpt_path=IN_MEMORY if checkpoint else None)
+            try:
+                trainer.fit(module.train(), data, ckpt_path=IN_MEMORY if checkpoint else None)
+            finally:
+                module.drop_graphs()
         module.on_save_checkpoint(final := {"finished": True, "state_dict": module.state_dict()})
         epoch_done(final)
     if module.best_weights:
@@ -89,7 +93,9 @@ class Epochs(Callback):
                 require_storable(callback.state_dict(), key)
             for logger in trainer.loggers:
                 logger.save()
-            self.epoch_done(self.checkpoints.take(trainer) if self.addons.can_resume else None)
+            checkpoint = self.checkpoints.take(trainer) if self.addons.can_resume else None
+            with out_of_turn():
+                self.epoch_done(checkpoint)
         module.open_epoch()
 
     def on_train_end(self, trainer: Trainer, module: Any) -> None:
@@ -129,7 +135,7 @@ def make_trainer(
             "num_sanity_val_steps": 0,  # the rehearsal has tried a validation step
         }
     return Trainer(
-        accelerator=device.type,
+        accelerator=SharedGpu() if device.type == "cuda" else device.type,
         devices=[device.index or 0] if device.type == "cuda" else 1,
         max_epochs=module.recipe.epochs,
         callbacks=callbacks,
@@ -139,7 +145,7 @@ def make_trainer(
 
 
 @contextmanager
-def _quietly() -> Iterator[None]:
+def quietly() -> Iterator[None]:
     """Without Lightning's advice, and with some for an error that the layout of tsr's weights can cause."""
     with ExitStack() as undo, warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="pytorch_lightning|lightning_fabric")
@@ -156,5 +162,5 @@ def _quietly() -> Iterator[None]:
 
 def try_trainer(module: TaskModule, addons: Addons) -> None:
     """Lightning checks its arguments as a Trainer is made. No hook runs, so a callback does nothing twice."""
-    with _quietly():
+    with quietly():
         make_trainer(module, torch.device("cpu"), addons, Epochs(Checkpoints(None), lambda _: None, addons))

@@ -1,4 +1,4 @@
-"""A whole training step as one CUDA graph: a small network's kernels take less time than launching them does."""
+"""Whole training steps as one CUDA graph: a small network's kernels take less time than launching them does."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -12,7 +12,7 @@ from torch.optim import Optimizer
 from tsr.training.datamodule import Batch
 
 Output = dict[str, Tensor]
-Step = Callable[[Batch], Output]
+Steps = Callable[[Batch], list[Output]]  # one for each batch of a bundle
 WARM_UP = 2  # ordinary steps before a capture, in which the optimizer and cuDNN set themselves up
 
 
@@ -36,41 +36,50 @@ def place_counters(optimizer: Optimizer, captured: bool) -> None:
 class Capture(NamedTuple):
     graph: torch.cuda.CUDAGraph
     batch: Batch
-    output: Output
+    outputs: list[Output]
 
 
-class GraphedStep:
-    """Gives the bits that `step` gives. There is a graph for each batch shape and each setting of the optimizer."""
+class GraphedSteps:
+    """Gives the bits that `steps` gives, in tensors that the next call overwrites.
 
-    def __init__(self, step: Step, optimizer: Optimizer, device: torch.device) -> None:
-        self.step, self.optimizer = step, optimizer
-        self.stream = torch.cuda.Stream(device)
+    There is a graph for each shape of a bundle and each setting of the optimizer.
+    """
+
+    def __init__(self, steps: Steps, optimizer: Optimizer, device: torch.device) -> None:
+        self.steps, self.optimizer = steps, optimizer
+        self.stream = torch.cuda.current_stream(device)
+        if self.stream == torch.cuda.default_stream(device):  # which cannot be captured
+            self.stream = torch.cuda.Stream(device)
         self.rates = [torch.zeros((), device=device) for _ in optimizer.param_groups]
         self.seen: Counter[object] = Counter()
         self.captures: dict[object, Capture] = {}
 
-    def __call__(self, batch: Batch) -> Output:
+    def __call__(self, batch: Batch) -> list[Output]:
         groups = self.optimizer.param_groups
         for rate, group in zip(self.rates, groups, strict=True):
             rate.fill_(group["lr"])
         key = batch[0].shape, *((group.get("momentum"), group.get("betas")) for group in groups)
         if key not in self.captures:
-            self.seen[key] += 1
             with self._aside():
-                if self.seen[key] <= WARM_UP:
-                    return self.step(batch)
+                if self.seen[key] < WARM_UP:
+                    self.seen[key] += len(outputs := self.steps(batch))
+                    return outputs
                 self.captures[key] = self._capture(tuple(tensor.clone() for tensor in batch))
         capture = self.captures[key]
         for place, tensor in zip(capture.batch, batch, strict=True):
             place.copy_(tensor)
         capture.graph.replay()
-        return {name: value.clone() for name, value in capture.output.items()}
+        return capture.outputs
 
     def _capture(self, batch: Batch) -> Capture:
+        """Without `torch.cuda.graph`, which would wait for the streams of other trials."""
         graph = torch.cuda.CUDAGraph()
-        with torch.cuda.graph(graph, stream=self.stream, capture_error_mode="thread_local"):
-            output = self.step(batch)
-        return Capture(graph, batch, output)
+        graph.capture_begin(capture_error_mode="thread_local")
+        try:
+            outputs = self.steps(batch)
+        finally:
+            graph.capture_end()
+        return Capture(graph, batch, outputs)
 
     @contextmanager
     def _aside(self) -> Iterator[None]:

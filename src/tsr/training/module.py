@@ -16,10 +16,12 @@ from torch.optim.lr_scheduler import ReduceLROnPlateau
 
 from tsr.errors import TsrError
 from tsr.training.datamodule import BUNDLE, Batch, batches_of
-from tsr.training.graphs import GraphedStep, Output, Step, can_capture, place_counters
+from tsr.training.graphs import GraphedSteps, Output, Steps, can_capture, place_counters
 from tsr.training.recipe import Recipe, needs_closure, seed_epoch
+from tsr.training.turns import hand_over
 
 Epoch = dict[str, float]
+AHEAD = 2  # bundles that a trial which takes turns keeps queued on the GPU
 
 
 class DivergedError(TsrError):
@@ -57,7 +59,10 @@ class TaskModule(LightningModule, ABC):
 
     @abstractmethod
     def tally(self, split: str, outputs: list[Output]) -> None:
-        """Count some batches towards the epoch's scores, without waiting for the device if that can be."""
+        """Count some batches towards the epoch's scores, without waiting for the device if that can be.
+
+        It keeps none of their tensors, which a CUDA graph overwrites.
+        """
 
     @abstractmethod
     def scores(self, split: str) -> Epoch:
@@ -108,7 +113,11 @@ class TaskModule(LightningModule, ABC):
             self._join_longer_schedule()
         captured = bool(self.batch_sizes) and self.device.type == "cuda" and can_capture(self, self.optimizer)
         place_counters(self.optimizer, captured)
-        self.step: Step = GraphedStep(self._step, self.optimizer, self.device) if captured else self._step
+        self.steps: Steps = GraphedSteps(self._steps, self.optimizer, self.device) if captured else self._steps
+
+    def drop_graphs(self) -> None:
+        """Left to the garbage collector, a graph might go in the middle of another's capture."""
+        self.steps = self._steps
 
     def _join_longer_schedule(self) -> None:
         """The checkpoint's schedule has run out. Go on where that of a run of the new length would be."""
@@ -123,10 +132,13 @@ class TaskModule(LightningModule, ABC):
 
     def training_step(self, batch: Batch, batch_idx: int) -> Output | None:
         if self.batch_sizes:
-            for part in batches_of(batch, self.batch_sizes["train"]):
-                self.note("train", self.step(part))
-                if self.scheduler and self.recipe.schedule_each_step:
-                    self.scheduler.step()
+            scheduler = self.scheduler if self.recipe.schedule_each_step else None
+            for part in batches_of(batch, self.batch_sizes["train"]) if scheduler else [batch]:
+                self.tally("train", outputs := self.steps(part))
+                self.rates += [self.optimizer.param_groups[0]["lr"]] * len(outputs)
+                if scheduler:
+                    scheduler.step()
+            hand_over(AHEAD)
             return None
         output = self.learn(batch)
         if batch_idx != self.noted:  # the optimizer may evaluate it again
@@ -144,6 +156,9 @@ class TaskModule(LightningModule, ABC):
             trainer.progress_bar_metrics["train_loss"] = value = float(loss)
             for logger in trainer.loggers:
                 logger.log_metrics({"train_loss_step": value, "epoch": self.current_epoch}, step)
+
+    def _steps(self, bundle: Batch) -> list[Output]:
+        return [self._step(batch) for batch in batches_of(bundle, self.batch_sizes["train"])]
 
     def _step(self, batch: Batch) -> Output:
         output = self.learn(self.prepare(batch))
@@ -192,8 +207,10 @@ class TaskModule(LightningModule, ABC):
 
     def close_split(self, split: str) -> Epoch:
         """Its scores in this epoch."""
-        self.tally(split, self.untallied[split])
-        self.untallied[split] = []
+        if self.untallied[split]:
+            self.tally(split, self.untallied[split])
+            self.untallied[split] = []
+        hand_over()
         scores = {f"{split}_{name}": value for name, value in self.scores(split).items()}
         self.epoch |= scores
         number, monitor = len(self.history) + 1, self.recipe.monitor

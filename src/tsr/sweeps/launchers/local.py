@@ -1,16 +1,18 @@
 """Running trials on this machine, in worker processes.
 
 A trial has a new process if that is a cheap fork, or if it runs the user's code, which may leave anything behind.
-Otherwise workers stay warm from trial to trial.
+Otherwise workers stay warm from trial to trial, and on a GPU each trains several small ones together.
 """
 
 import gc
+import logging
 import multiprocessing.connection
 import signal
 import sys
+from collections import deque
 from contextlib import suppress
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import torch
 
@@ -18,7 +20,7 @@ from tsr.config.plan import Trial
 from tsr.interrupts import uninterrupted
 from tsr.processes import worker_context
 from tsr.runs.watchers import Pruner
-from tsr.sweeps.launchers.capacity import is_stock
+from tsr.sweeps.launchers.capacity import Capacity, is_stock
 from tsr.sweeps.launchers.fork_server import clean_context
 from tsr.sweeps.launchers.worker import Job, Service
 from tsr.tracking.record import FAILED, KILLED
@@ -26,7 +28,14 @@ from tsr.tracking.run import Run
 from tsr.training.hardware import gpu_count
 from tsr.trust import trusted
 
+log = logging.getLogger(__name__)
 Kind = tuple[str, int | str] | None  # the settings that hold for a whole process. None shares its process with no other
+
+
+class _Held(NamedTuple):
+    run: Run
+    job: Job
+    kind: Kind
 
 
 @dataclass
@@ -35,70 +44,71 @@ class _Worker:
     pipe: Any  # None if it ends with its one trial
     progress: Any
     kind: Kind  # of the trials that it takes
-    run: Run | None = None
+    held: dict[int, _Held] = field(default_factory=dict)  # by place
 
-    def give(self, run: Run, job: Job) -> None:
-        self.run, self.progress.value = run, 0
+    def takes(self, kind: Kind) -> bool:
+        return bool(kind) and kind == self.kind and len(self.held) < len(self.progress) and self.process.is_alive()
+
+    def give(self, held: _Held) -> None:
+        place = min(set(range(len(self.progress))) - self.held.keys())
+        self.held[place], self.progress[place] = held, 0
         with suppress(OSError):  # it has just died, which `wait` will see
-            self.pipe.send(job)
+            self.pipe.send(held.job._replace(place=place))
 
-    def is_done(self) -> bool:
-        """Whether it has answered for its trial."""
+    def collect(self) -> list[Run]:
+        """The runs that it is done with."""
+        runs = []
         with suppress(EOFError, OSError):
-            if self.pipe and self.pipe.poll():
-                self.kind = self.kind if self.pipe.recv() else None
-                return True
-        return False
+            while self.pipe and self.pipe.poll():
+                place, is_sound = self.pipe.recv()
+                runs.append(self.held.pop(place).run)
+                self.kind = self.kind if is_sound else None
+        return runs
 
 
 class LocalLauncher:
-    def __init__(self, store_uri: str, slots: int) -> None:
-        self.store_uri, self.slots = store_uri, slots
+    def __init__(self, store_uri: str, capacity: Capacity) -> None:
+        self.store_uri, self.capacity, self.slots = store_uri, capacity, capacity.trials
         self.workers: dict[int, _Worker] = {}
+        self.waiting: deque[_Held] = deque()  # for a worker
         self.forks = _may_fork()
         gc.freeze()  # or each fork's collector would touch, and so copy, every imported object
 
     @property
     def busy(self) -> int:
-        return sum(bool(worker.run) for worker in self.workers.values())
+        return len(self.waiting) + sum(len(worker.held) for worker in self.workers.values())
 
     @property
     def has_room(self) -> bool:
-        return self.busy < self.slots
+        return self.busy < self.slots and not self.waiting
 
     @property
     def progress(self) -> float:
-        return sum(worker.progress.value for worker in self.workers.values() if worker.run)
+        return sum(worker.progress[place] for worker in self.workers.values() for place in worker.held)
 
     def adopt(self, run: Run) -> bool:
         return False  # a worker ends with its parent
 
-    @uninterrupted()
     def launch(self, run: Run, trial: Trial, pruner: Pruner) -> None:
-        config, job = trial.config, Job(run.id, trial.config, pruner)
+        config = trial.config
         kind = (config.trainer.device, config.trainer.threads) if is_stock(config) and not self.forks else None
-        idle = {slot: worker for slot, worker in self.workers.items() if not worker.run}
-        for worker in idle.values():
-            if kind and worker.kind == kind and worker.process.is_alive():
-                worker.give(run, job)
-                return
-        if len(self.workers) == self.slots:
-            self._dismiss(min(idle))
-        slot = min(set(range(self.slots)) - self.workers.keys())
-        self.workers[slot] = self._start(run, job, kind, gpu=slot % max(1, gpu_count()))
+        self.waiting.append(_Held(run, Job(run.id, config, pruner), kind))
+        self._place()
 
     def wait(self) -> list[Run]:
         signs = [sign for worker in self.workers.values() for sign in (worker.process.sentinel, worker.pipe) if sign]
         multiprocessing.connection.wait(signs, timeout=0.25)
         ended = []
         for slot, worker in list(self.workers.items()):
-            code = worker.process.exitcode
-            if worker.run and (code is not None or worker.is_done()):
-                worker.run.end(*_verdict(1 if code is None else code))
-                ended.append(worker.run)
-                worker.run = None
-            if code is not None or not (worker.run or worker.kind):
+            code = worker.process.exitcode  # first, so that no answer is missed
+            for run in worker.collect():
+                run.end(FAILED, "its worker could not close it")
+                ended.append(run)
+            if code is not None:
+                ended += self._settle(worker, code)
+            if code is not None or not (worker.held or worker.kind):
                 self._dismiss(slot)
+        self._place()
         return ended
 
     def stop(self) -> None:
@@ -106,23 +116,55 @@ class LocalLauncher:
             worker.process.kill()
         for worker in self.workers.values():
             worker.process.join()
-        for worker in self.workers.values():
-            if worker.run:
-                worker.run.end(KILLED, "interrupted")
+        for held in [*self.waiting, *(held for worker in self.workers.values() for held in worker.held.values())]:
+            held.run.end(KILLED, "interrupted")
 
     close = stop
 
-    def _start(self, run: Run, job: Job, kind: Kind, gpu: int) -> _Worker:
+    @uninterrupted()
+    def _place(self) -> None:
+        """Give each waiting trial the least busy worker that takes it. A new one counts as idle."""
+        while self.waiting:
+            willing = [worker for worker in self.workers.values() if worker.takes(self.waiting[0].kind)]
+            best = min(willing, key=lambda worker: len(worker.held), default=None)
+            free = [slot for slot in range(self.capacity.workers) if slot not in self.workers]
+            idle = [slot for slot, worker in self.workers.items() if not worker.held]
+            if best and not (best.held and (free or idle)):
+                best.give(self.waiting[0])
+            elif free:
+                self.workers[free[0]] = self._start(self.waiting[0], gpu=free[0] % max(1, gpu_count()))
+            elif idle:
+                self._dismiss(idle[0])
+                continue
+            else:
+                return
+            self.waiting.popleft()
+
+    def _start(self, held: _Held, gpu: int) -> _Worker:
         context = worker_context() if self.forks else clean_context()
-        service = Service(self.store_uri, trusted(), gpu, progress := context.RawValue("d"))
-        if not kind:
-            (process := context.Process(target=service.once, args=[job])).start()
-            return _Worker(process, None, progress, None, run)
+        progress = context.RawArray("d", self.capacity.together if held.kind else 1)
+        service = Service(self.store_uri, trusted(), gpu, progress)
+        if not held.kind:
+            (process := context.Process(target=service.once, args=[held.job])).start()
+            return _Worker(process, None, progress, None, {0: held})
         ours, theirs = context.Pipe()
         with theirs:
             (process := context.Process(target=service.serve, args=[theirs])).start()
-        (worker := _Worker(process, ours, progress, kind)).give(run, job)
+        (worker := _Worker(process, ours, progress, held.kind)).give(held)
         return worker
+
+    def _settle(self, worker: _Worker, code: int) -> list[Run]:
+        """Close the runs of a worker that has ended. If they shared it, none is known to be at fault."""
+        status, cause = _verdict(code)
+        shared = len(worker.progress) > 1
+        again = [held for held in worker.held.values() if shared and held.run.refresh().is_open]
+        ended = [held.run for held in worker.held.values() if held not in again]
+        for run in ended:
+            run.end(status, f"its process {cause}")
+        if again:
+            log.warning("a worker %s. Its trials go on from their checkpoints, each in a process of its own.", cause)
+            self.waiting.extend(held._replace(kind=None) for held in again)
+        return ended
 
     @uninterrupted()
     def _dismiss(self, slot: int) -> None:
@@ -141,5 +183,5 @@ def _verdict(code: int) -> tuple[str, str]:
     """For a worker that ended without closing its run."""
     if code < 0:
         name = signal.Signals(-code).name
-        return KILLED if name in ("SIGKILL", "SIGTERM", "SIGINT", "SIGHUP") else FAILED, f"its process got {name}"
-    return (KILLED, "its process got SIGTERM") if code == 143 else (FAILED, f"its process exited with status {code}")
+        return KILLED if name in ("SIGKILL", "SIGTERM", "SIGINT", "SIGHUP") else FAILED, f"got {name}"
+    return (KILLED, "got SIGTERM") if code == 143 else (FAILED, f"exited with status {code}")
