@@ -145,6 +145,19 @@ def test_trials_together_go_on_from_their_checkpoints(trained, device, victim):
 
 
 @pytest.mark.parametrize("device", SLOW_DEVICES)
+def test_deleting_a_trial_stops_it_alone(trained, device):
+    arguments = ("train", "-m", *TINY, LONG[device], "seed=0,1", f"trainer.device={device}")
+    command = trained.start(*arguments, before=one_worker(2))
+    wait_until(lambda: len(list(trained.folder.glob("mlruns/artifacts/*/artifacts/checkpoint.pt"))) == 2)
+    kept, deleted = trained.sweep()[1]
+    deleted.client.delete_run(deleted.id)
+    assert "was deleted in MLflow" in command.finish().err
+    assert kept.refresh().status == "FINISHED" and not deleted.has("model.safetensors")
+    assert list(workers(trained).values()) == [2]
+    assert_as_alone(kept, LONG[device], device)
+
+
+@pytest.mark.parametrize("device", SLOW_DEVICES)
 def test_a_trial_that_crashes_fails_alone(trained, device):
     """On a GPU its fault is a failed assertion in a kernel, which spoils the process for every trial."""
     trained.write(
