@@ -9,6 +9,7 @@ import torch
 
 from tsr.config.plan import Plan
 from tsr.config.schema import RunConfig
+from tsr.data.lazy import bytes_in_memory
 from tsr.processes import usable_cores
 from tsr.runs.datasets import load_splits
 from tsr.runs.rehearsal import try_components
@@ -42,7 +43,8 @@ def capacity(plan: Plan, configs: Sequence[RunConfig], left: int) -> Capacity:
     threads = max(1 if config.trainer.threads == "auto" else config.trainer.threads for config in configs)
     largest = load_splits(max(configs, key=lambda config: config.data.size).data)
     data = sum(signs.images.nbytes for signs in largest.present().values())
-    trials = min(left, psutil.virtual_memory().available // (WORKER_BYTES + 3 * data))
+    held = sum(bytes_in_memory(signs.images) for signs in largest.present().values())
+    trials = min(left, psutil.virtual_memory().available // (WORKER_BYTES + 3 * held))
     workers = usable_cores() // threads
     if gpus:
         workers = min(workers, gpus * (ON_A_GPU if data < SHARED_BYTES else 1))
