@@ -101,7 +101,9 @@ class Epochs(Callback):
     def on_train_end(self, trainer: Trainer, module: Any) -> None:
         """Before the other callbacks put their last touches to the weights."""
         if self.keep_last and len(module.history) == module.recipe.epochs and not module.stops_early:
-            self.keep_last(self.checkpoints.take(trainer))
+            checkpoint = self.checkpoints.take(trainer)
+            with out_of_turn():
+                self.keep_last(checkpoint)
 
     def on_validation_epoch_end(self, trainer: Trainer, module: Any) -> None:
         scores = module.close_split("val")

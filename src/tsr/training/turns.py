@@ -56,7 +56,7 @@ def hand_over(ahead: int = 0) -> None:
 
 @contextmanager
 def out_of_turn() -> Iterator[None]:
-    """For a block that mostly waits, and that neither draws random numbers nor computes on the GPU."""
+    """For a block that mostly waits, and that draws no random numbers and captures no graph."""
     if not _own.has_turn:
         yield
         return
