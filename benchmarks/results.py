@@ -38,7 +38,8 @@ PAGE = Path(__file__).parents[1] / "docs/results.md"
 STUDY = Path(__file__).resolve().parents[1] / "examples/rare_classes"
 REFERENCE = "-m experiment=lenet,gray_net seed=0,1,2"
 FAST = "-m experiment=fast seed=0,1,2,3,4"
-RECORD = "-m experiment=record seed=0,1,2"
+RECORD = "-m experiment=record seed=0,1,2,3,4"
+PLAINER = "mix=none callbacks=none ~callbacks.ema augmentation.batch.mirror=null"
 ABLATIONS = (
     "augmentation=none",
     "optimizer=adamw optimizer.lr=0.005",
@@ -63,13 +64,12 @@ class Results:
         raise RuntimeError(f"tsr train {arguments} left no finished sweep")
 
     def trials(self, experiment: str) -> list[RunRecord]:
-        arguments, root = {"fast": (FAST, None), "record": (RECORD, self.native)}.get(experiment, (REFERENCE, None))
-        found = [trial for group in self.sweep(arguments, root) for trial in group.trials]
+        found = [trial for group in self.sweep(FAST if experiment == "fast" else REFERENCE) for trial in group.trials]
         return [trial for trial in found if trial.params["experiment"] == experiment]
 
     def recipes(self) -> str:
         rows = []
-        for experiment in ("record", "fast", "lenet", "gray_net"):
+        for experiment in ("fast", "lenet", "gray_net"):
             trials = self.trials(experiment)
             costs = trials[0].metrics
             rows.append(
@@ -84,6 +84,15 @@ class Results:
                     "multiply-adds": f"{costs['multiply_adds'] / 1e6:.1f} M",
                 }
             )
+        return to_markdown(rows)
+
+    def record(self) -> str:
+        rows = []
+        for name, change in {"record": "", "without mirroring, mixup and averaging": PLAINER}.items():
+            (group,) = self.sweep(f"{RECORD} {change}", self.native)
+            scores = values(group.trials, "test_acc")
+            mean = percent([statistics.mean(scores)])
+            rows.append({"recipe": name, "test %, mean": mean, "by seed, from 0": percent(scores)})
         return to_markdown(rows)
 
     def ablation(self) -> str:
@@ -175,7 +184,7 @@ class Results:
             np.array([row["framing"] for row in listed]),
         )
         photos = [read_image(io.BytesIO((self.photos / row["file"]).read_bytes())) for row in listed]
-        for experiment in ("gray_net", "lenet", "fast", "record"):
+        for experiment in ("gray_net", "lenet", "fast"):
             classifier = self.classifier(experiment)
             prepared = classifier.preprocessing(np.stack([fit(photo, classifier.blueprint.size) for photo in photos]))
             right = classifier.probabilities(prepared).argmax(1) == labels
@@ -202,6 +211,7 @@ def main() -> None:
     results = Results(options.pickles, options.native, options.photos)
     tables: dict[str, Callable[[], str]] = {
         "recipes": results.recipes,
+        "record": results.record,
         "ablation": results.ablation,
         "preprocessing": lambda: results.question("preprocessing"),
         "dropout": lambda: results.question("dropout"),

@@ -4,7 +4,7 @@
 defaults:
   - override /model: signnet
   - override /preprocessing: clahe_rgb
-  - override /augmentation: strong
+  - override /augmentation: wide
   - override /mix: mixup
   - override /callbacks: ema
   - override /optimizer: muon
@@ -21,7 +21,6 @@ model:
   depths: [2, 3, 3]
 augmentation:
   batch:
-    affine: {degrees: 14, zoom: 0.2, aspect: 0.2, shear: 0.15, shift: 0.09}
     mirror:
       _target_: tsr.transforms.mirror.Mirror
 callbacks:

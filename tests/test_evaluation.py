@@ -15,12 +15,15 @@ from cli import TINY
 from matplotlib.figure import Figure
 from matplotlib.text import Text
 from samples import picture, save, write_class_folders
+from training import train
 
+from tsr.analysis import robustness
 from tsr.analysis.distinct import one_per_sign
 from tsr.analysis.evaluation import Evaluation
 from tsr.analysis.mistakes import mistakes_csv, select
 from tsr.data.drawn.synthetic import draw_splits
 from tsr.data.signset import SignSet, origins_of
+from tsr.data.sources import synthetic
 from tsr.figures import fonts
 from tsr.figures.evaluation import _recall_by_size
 from tsr.figures.looks import Looks
@@ -191,3 +194,11 @@ def test_a_model_that_views_its_feature_maps_trains_and_loads(trained):
     assert b"memory_format: contiguous" in trained.newest.read("config.yaml")
     save(picture(0), trained.folder / "a.png")
     trained.tsr("predict", "a.png", "--whole", "--run", "latest", "-cd", "mine")
+
+
+def test_a_costly_network_is_distorted_on_fewer_images(monkeypatch):
+    classifier, signs = train("trainer.max_epochs=1").module.model, synthetic(tracks=4, frames=1).train
+    cost = sum(layer.multiply_adds for layer in classifier.layers())
+    for allowed, expected in ((10**6, len(signs)), (120, 120), (1, 100)):
+        monkeypatch.setattr(robustness, "MULTIPLY_ADDS", allowed * cost)
+        assert {result.images for result in robustness.robustness(classifier, signs)} == {expected}

@@ -2,16 +2,19 @@
 
 import numpy as np
 import pytest
+import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 from samples import save
+from training import train
 
 from tsr.config import init_from
 from tsr.config.compose import Composer
 from tsr.data.balance import Repeats
 from tsr.data.signset import SignSet
 from tsr.data.sources import synthetic
+from tsr.errors import InputError
 from tsr.inference.classifier import Classifier
 from tsr.scope import call_scope
 
@@ -60,6 +63,38 @@ def test_the_square_root_of_a_class_sets_its_share():
     labels = np.repeat([0, 1], [4, 100])
     signs = SignSet(np.zeros((104, 1, 1, 3), np.uint8), labels, np.arange(104), ("rare", "common"))
     assert (signs + Repeats(0.5, 1200)(signs)).class_counts.tolist() == [200, 1000]
+
+
+@pytest.fixture
+def source(tmp_path):
+    """A model file of a small signnet."""
+    model = train("model=signnet model.widths=[4,8,8] data.size=16 trainer.max_epochs=1").module.model
+    (path := tmp_path / "source.safetensors").write_bytes(model.to_bytes())
+    return path
+
+
+def test_frozen_stages_keep_their_weights_and_statistics_and_resume(source):
+    recipe = f"experiment=finetune balance.at_least=0 init_from={source}"
+    whole, before = train(recipe), Classifier.from_file(source).network.state_dict()
+    after = whole.module.model.network.state_dict()
+    kept = {int(key.partition(".")[0]) for key in before if torch.equal(before[key], after[key])}
+    changed = {int(key.partition(".")[0]) for key in before if not torch.equal(before[key], after[key])}
+    assert kept == {0, 2, 4} and min(changed) == 5
+    assert train(recipe, whole.checkpoints[0]).weights == whole.weights
+    assert Classifier.from_bytes(whole.module.model.to_bytes()).fingerprint == whole.weights
+
+
+def test_random_weights_are_never_frozen():
+    model = train("experiment=finetune balance.at_least=0 init_from=null data.size=16 trainer.max_epochs=1").module
+    assert all(weight.requires_grad for weight in model.parameters())
+
+
+def test_freezing_goes_with_the_network_that_it_was_set_for(source, tmp_path):
+    (lenet := tmp_path / "lenet.safetensors").write_bytes(train("trainer.max_epochs=1").module.model.to_bytes())
+    assert "freeze" not in Composer().config(["experiment=finetune", f"init_from={lenet}"]).model
+    assert Composer().config(["experiment=finetune", "model.freeze=2"]).model["freeze"] == 2
+    with pytest.raises(InputError, match=r"'model\.freeze' is 4, but this signnet has 3 stages"):
+        train(f"init_from={source} +model.freeze=4")
 
 
 @pytest.mark.slow

@@ -31,6 +31,7 @@ class Robustness:
     unit: str
     accuracies: dict[float, Estimate]
     examples: list[np.ndarray]
+    images: int
 
 
 def _warp(image: np.ndarray, degrees: float = 0, across: float = 1, down: float = 1) -> np.ndarray:
@@ -80,7 +81,7 @@ def robustness(classifier: Classifier, signs: SignSet) -> list[Robustness]:
             predictions = classifier.score(sample.with_images(prepared))
             accuracies[level] = proportion(int(predictions.correct.sum()), len(sample))
             examples.append(images[shown].copy())  # a view would keep all the images alive
-        results.append(Robustness(name, distortion.unit, accuracies, examples))
+        results.append(Robustness(name, distortion.unit, accuracies, examples, len(sample)))
     return results
 
 

@@ -16,7 +16,7 @@ from tsr.trust import trusted
 
 AUTO, MAX_SIZE = "auto", 512
 # In place of what tsr's own configs and experiments say, which was chosen for its own networks.
-BACKBONE_DEFAULTS = {"data.size": AUTO, "scaling": "model", "init_from": None}
+BACKBONE_DEFAULTS = {"data.size": AUTO, "scaling": "model", "init_from": None, "model.freeze": 0}
 WEIGHT_KEYS = ("model._target_", "model.name", "model.pretrained")
 
 

@@ -219,5 +219,8 @@ def _start_from(tree: DictConfig, base: RunConfig | None, chosen: list[str]) -> 
         values = pinned(source)
         if not (base and values["init_from"] == base.init_from):
             values |= inherited(values["init_from"], chosen)
+    if (model := values.get("model")) and model.get("_target_") == OmegaConf.select(tree, "model._target_"):
+        # It says how to train the network, and not what that is, so the config's own holds.
+        values["model"] = model | {key: tree.model[key] for key in tree.model if key == "freeze"}
     for key, value in literal(values).items():
         OmegaConf.update(tree, key, value, merge=False)

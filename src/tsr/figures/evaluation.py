@@ -10,7 +10,7 @@ from matplotlib.ticker import LogLocator, NullFormatter, ScalarFormatter
 
 from tsr.analysis.evaluation import Evaluation
 from tsr.analysis.mistakes import UNKNOWN
-from tsr.analysis.robustness import MAX_IMAGES, Robustness
+from tsr.analysis.robustness import Robustness
 from tsr.analysis.scores import confusion_matrix
 from tsr.figures.galleries import labelled_rows
 from tsr.figures.page import Page
@@ -38,7 +38,7 @@ def add_evaluation(page: Page, evaluation: Evaluation) -> None:
     page.heading("Calibration")
     page.picture("calibration", "Accuracy against confidence", _calibration(evaluation))
     page.heading("Robustness")
-    page.text(f"On {min(len(predictions), MAX_IMAGES):,} of the images, distorted ahead of the preprocessing.")
+    page.text(f"On {evaluation.robustness[0].images:,} of the images, distorted ahead of the preprocessing.")
     page.picture("robustness", "Accuracy as each distortion grows", _robustness(evaluation.robustness))
     examples = {result.name: result.examples for result in evaluation.robustness}
     page.picture("distortions", "One image at each level of each distortion", labelled_rows(examples))

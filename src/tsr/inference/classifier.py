@@ -26,6 +26,7 @@ from tsr.models.backbone import Backbone
 from tsr.models.finder import Finder
 from tsr.models.layers import plain_layers, use_plain_layers
 from tsr.models.precision import full_precision
+from tsr.models.signnet import SignNet
 from tsr.models.summary import Layer, summarise
 from tsr.models.zoo import is_backbone
 from tsr.targets import Kind
@@ -154,6 +155,8 @@ class Classifier(nn.Module):
         if {key: value.shape for key, value in ours.items()} != {key: value.shape for key, value in theirs.items()}:
             raise InputError("'init_from' is a different network. Leave 'model' and its shape as the source has them.")
         self.network.load_state_dict(theirs)
+        if isinstance(self.network, SignNet):
+            self.network.freeze_stages()
         if self.finder and source.finder and self.blueprint.finder == source.blueprint.finder:
             self.finder.load_state_dict(source.finder.state_dict())
 

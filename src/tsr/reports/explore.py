@@ -51,7 +51,9 @@ def _sample(signs: SignSet) -> SignSet:
 
 def _augmented(signs: SignSet, section: Spec, preprocessing: Preprocessing, seed: int) -> np.ndarray:
     """As the network would get them."""
-    before, after = augmentations(section, preprocessing, signs.images.shape[1], signs.class_names, len(signs.class_names))
+    before, after = augmentations(
+        section, preprocessing, signs.images.shape[1], signs.class_names, len(signs.class_names)
+    )
     torch.manual_seed(seed)
     with blame("augmentation"):
         pixels = to_pixels(torch.from_numpy(preprocessing(before(signs.images[:], seed))))

@@ -93,7 +93,9 @@ def assemble(config: RunConfig, class_names: tuple[str, ...]) -> Parts:
         classifier.arrange(torch.contiguous_format)
     if config.trainer.kernels == "plain":
         use_plain_layers(classifier)
-    before, after = augmentations(config.augmentation, classifier.preprocessing, config.data.size, class_names, classifier.outputs)
+    before, after = augmentations(
+        config.augmentation, classifier.preprocessing, config.data.size, class_names, classifier.outputs
+    )
     mix = build_all(config.mix, MIX, "mix", classes=classifier.outputs)
     if config.balance:
         build(config.balance, BALANCER, "balance")  # any mistake in its settings shows before the data is read
@@ -113,7 +115,8 @@ def augmentations(
         raise InputError("'augmentation.batch' should map a name to each transform.")
     before, after = {}, {}
     keeps_colours = not (batch and preprocessing.transforms) or preprocessing.keeps_colours(size)
-    for key, transform in build_all(batch, BATCH_TRANSFORM, "augmentation.batch", classes=classes, class_names=class_names).items():
+    built = build_all(batch, BATCH_TRANSFORM, "augmentation.batch", classes=classes, class_names=class_names)
+    for key, transform in built.items():
         if keeps_colours or not getattr(transform, "needs_rgb", False):
             after[key] = transform
         elif takes_labels(transform):
