@@ -39,7 +39,7 @@ STUDY = Path(__file__).resolve().parents[1] / "examples/rare_classes"
 REFERENCE = "-m experiment=lenet,gray_net seed=0,1,2"
 FAST = "-m experiment=fast seed=0,1,2,3,4"
 RECORD = "-m experiment=record seed=0,1,2,3,4"
-PLAINER = "mix=none callbacks=none ~callbacks.ema augmentation.batch.mirror=null"
+PLAINER = "mix=none callbacks=none ~callbacks.ema augmentation=wide"
 ABLATIONS = (
     "augmentation=none",
     "optimizer=adamw optimizer.lr=0.005",

@@ -4,7 +4,7 @@
 defaults:
   - override /model: signnet
   - override /preprocessing: clahe_rgb
-  - override /augmentation: wide
+  - override /augmentation: mirrored
   - override /mix: mixup
   - override /callbacks: ema
   - override /optimizer: muon
@@ -19,10 +19,6 @@ data:
 model:
   widths: [32, 80, 160]
   depths: [2, 3, 3]
-augmentation:
-  batch:
-    mirror:
-      _target_: tsr.transforms.mirror.Mirror
 callbacks:
   ema:
     decay: 0.997

@@ -33,7 +33,7 @@ COMPONENT = Kind(
     "a component", ("tsr.data", "tsr.models", "tsr.training", "tsr.transforms", "torch.optim", "albumentations")
 )
 # By tsr, so no config may set them.
-PROVIDED = {"channels", "classes", "class_names", "size", "params", "optimizer", "total_steps", "pretrained_file"}
+PROVIDED = {"channels", "classes", "size", "params", "optimizer", "total_steps", "pretrained_file"}
 
 
 def normalise(line: str, sweeping: bool = False) -> str:

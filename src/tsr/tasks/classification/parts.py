@@ -115,7 +115,7 @@ def augmentations(
         raise InputError("'augmentation.batch' should map a name to each transform.")
     before, after = {}, {}
     keeps_colours = not (batch and preprocessing.transforms) or preprocessing.keeps_colours(size)
-    built = build_all(batch, BATCH_TRANSFORM, "augmentation.batch", classes=classes, class_names=class_names)
+    built = build_all(batch, BATCH_TRANSFORM, "augmentation.batch", {"class_names": class_names}, classes=classes)
     for key, transform in built.items():
         if keeps_colours or not getattr(transform, "needs_rgb", False):
             after[key] = transform
