@@ -84,6 +84,16 @@ def test_frozen_stages_keep_their_weights_and_statistics_and_resume(source):
     assert Classifier.from_bytes(whole.module.model.to_bytes()).fingerprint == whole.weights
 
 
+def test_choosing_signnet_keeps_the_shipped_network():
+    chosen, plain = (Composer().config(["experiment=finetune", *more]) for more in (["model=signnet"], []))
+    assert chosen == plain and chosen.model["widths"] == [40, 80, 152]
+
+
+def test_with_every_stage_frozen_only_the_classifier_learns(source):
+    network = train(f"init_from={source} +model.freeze=true trainer.max_epochs=1").module.model.network
+    assert [weight.shape for weight in network.parameters() if weight.requires_grad] == [(43, 8), (43,)]
+
+
 def test_random_weights_are_never_frozen():
     model = train("experiment=finetune balance.at_least=0 init_from=null data.size=16 trainer.max_epochs=1").module
     assert all(weight.requires_grad for weight in model.parameters())

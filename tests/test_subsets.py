@@ -190,3 +190,8 @@ def test_a_run_keeps_its_classes_when_a_new_one_shifts_the_ids(trained):
     assert scored(trained, run.id)["images"] == run.record.metrics["val_images"]
     trained.tsr("reproduce", run.id)
     assert weights(trained.newest) == weights(run)
+
+
+def test_a_number_among_the_names_is_given_as_the_reason_that_ids_do_not_count():
+    with pytest.raises(InputError, match="A class is named 7, so a number means a name"):
+        class_ids([1], ["7", "stop", "yield"])

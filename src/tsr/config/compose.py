@@ -23,7 +23,7 @@ from tsr.config.plain import MISSING, literal
 from tsr.config.primary import RUN_DATA_KEYS
 from tsr.config.references import is_own
 from tsr.config.resolve import MissingValueError, config_errors, finish, own_resolvers, resolved
-from tsr.config.schema import GROUPS, RunConfig
+from tsr.config.schema import GROUPS, SHIPPED_MODEL, RunConfig
 from tsr.config.sources import DEFAULTS, PRIMARY, UNUSED_GROUP, is_saved, refuse_saved
 from tsr.config.unused import Review, refuse_hydra_keys
 from tsr.errors import InputError, listed, suggest
@@ -218,6 +218,8 @@ def _start_from(tree: DictConfig, base: RunConfig | None, chosen: list[str]) -> 
             tree.hydra.init_from = written["init_from"]
         values = pinned(source)
         if not (base and values["init_from"] == base.init_from):
+            if source == SHIPPED_MODEL and tree.choices.get("model") == "signnet":  # so that it can be swept
+                chosen = [group for group in chosen if group != "model"]
             values |= inherited(values["init_from"], chosen)
     if (model := values.get("model")) and model.get("_target_") == OmegaConf.select(tree, "model._target_"):
         # It says how to train the network, and not what that is, so the config's own holds.

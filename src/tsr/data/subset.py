@@ -101,5 +101,8 @@ def _letters(name: str) -> str:
 def _offer(word: str, names: Sequence[str], by_id: bool) -> str:
     if by_id and re.fullmatch(r"-?\d+", word):
         return f"Its ids run from 0 to {len(names) - 1}, and tsr explore shows them."
+    if word.isdecimal() and not all(map(str.isdecimal, names)):
+        number = next(filter(str.isdecimal, names))
+        return f"A class is named {number}, so a number means a name here, and not an id. Give the classes' names."
     holders = [f"{id} '{name}'" if by_id else name for id, name in enumerate(names) if _letters(word) in _letters(name)]
     return f"Did you mean {listed(holders, 10)}?" if holders and not word.isdecimal() else suggest(word, names)

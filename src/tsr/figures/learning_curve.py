@@ -51,7 +51,7 @@ def _plot(lines: Lines, scale: Scale) -> Figure:
     if span < 3:  # too narrow for round numbers
         axes.set_xticks(sorted({round(count) for count in counts}))
     axes.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
-    axes.set(xlabel="training images", ylabel=scale.axis + ": mean and 95% interval" * repeated)
+    axes.set(xlabel="training images (log scale)", ylabel=scale.axis + ": mean and 95% interval" * repeated)
     axes.grid(alpha=0.3)
     if any(lines):
         figure.legend(loc="outside lower center", ncols=2, fontsize=8)

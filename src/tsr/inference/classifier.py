@@ -153,7 +153,10 @@ class Classifier(nn.Module):
             heads = self.network.classifiers if isinstance(self.network, Backbone) else heads
             theirs |= {key: ours[key] for key in ours if key.rpartition(".")[0] in heads}
         if {key: value.shape for key, value in ours.items()} != {key: value.shape for key, value in theirs.items()}:
-            raise InputError("'init_from' is a different network. Leave 'model' and its shape as the source has them.")
+            raise InputError(
+                "'init_from' is a different network. Leave 'model' and its shape as the source has them, "
+                "or set init_from=null to start from random weights."
+            )
         self.network.load_state_dict(theirs)
         if isinstance(self.network, SignNet):
             self.network.freeze_stages()

@@ -57,6 +57,8 @@ def _cached(repository: str) -> Iterator[Path]:
 def _download(repository: str) -> Path:
     from huggingface_hub import constants, hf_hub_download
 
+    if constants.HF_HUB_OFFLINE:
+        raise InputError(f"{repository} is not in the hub's cache, and HF_HUB_OFFLINE is set. Unset that, {OR_ELSE}.")
     # Behind a mirror this is often set to years, which overflows in httpcore2 2.19.
     constants.HF_HUB_ETAG_TIMEOUT = min(constants.HF_HUB_ETAG_TIMEOUT, LONGEST_WAIT)
     log.info("downloading %s from the Hugging Face hub", repository)

@@ -14,7 +14,8 @@ class SignNet(nn.Sequential):
     """A stage has `depths[i]` convolutions of `widths[i]` filters. The first `pooled` stages halve the image by max
     pooling, and the others by a stride, which costs a quarter and sees less.
 
-    The first `freeze` stages keep the weights that they get from `init_from`. From random weights, all stages learn.
+    The first `freeze` stages, or with True all of them, keep the weights that they get from `init_from`. From random
+    weights, all stages learn.
     """
 
     def __init__(
@@ -27,7 +28,7 @@ class SignNet(nn.Sequential):
         pooled: Annotated[int, Field(ge=0)] = 3,
         head: Literal["mean", "max", "flat"] = "mean",
         dropout: Share = 0.0,
-        freeze: Annotated[int, Field(ge=0)] = 0,
+        freeze: Annotated[int, Field(ge=0)] | bool = 0,
     ) -> None:
         if len(widths) != len(depths) or not widths:
             raise InputError("'model.widths' and 'model.depths' need one entry each for every stage.")
@@ -46,7 +47,7 @@ class SignNet(nn.Sequential):
         else:
             layers.append(nn.AdaptiveAvgPool2d(1) if head == "mean" else nn.MaxPool2d(size))
         super().__init__(*layers, nn.Flatten(), Dropout(dropout), nn.Linear(channels, classes))
-        self.layers_to_freeze, self.layers_frozen = ends[freeze], 0
+        self.layers_to_freeze, self.layers_frozen = ends[-1 if freeze is True else freeze], 0
 
     def freeze_stages(self) -> None:
         self.layers_frozen = self.layers_to_freeze
