@@ -4,15 +4,10 @@ import torch
 from torch import Tensor, nn
 
 from tsr.components import Probability
-from tsr.signs import CLASS_NAMES
+from tsr.signs import CLASS_NAMES, MIRROR_PAIRS
 
 SYMMETRIC = (11, 12, 13, 15, 17, 18, 22, 26, 30, 35)
-LEFT_AND_RIGHT = ((19, 20), (33, 34), (36, 37), (38, 39))
-MIRRORED = {
-    CLASS_NAMES[first]: CLASS_NAMES[second]
-    for pair in (*zip(SYMMETRIC, SYMMETRIC, strict=True), *LEFT_AND_RIGHT)
-    for first, second in (pair, pair[::-1])
-}
+MIRRORED = {CLASS_NAMES[label]: CLASS_NAMES[MIRROR_PAIRS.get(label, label)] for label in (*SYMMETRIC, *MIRROR_PAIRS)}
 
 
 class Mirror(nn.Module):

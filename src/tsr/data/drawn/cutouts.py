@@ -12,23 +12,21 @@ import numpy as np
 from PIL import Image
 
 from tsr.data.drawn.backgrounds import draw_background
-from tsr.data.drawn.drawings import MIRRORED, SPEED_LIMITS, draw_sign
+from tsr.data.drawn.drawings import SPEED_LIMITS, draw_sign
 from tsr.data.drawn.faces import known_face, out_of_class_face
 from tsr.data.lazy import changed
 from tsr.data.mapped import stacked
 from tsr.data.signset import UNKNOWN_TRACK, SignSet
 from tsr.processes import map_on_cores
 from tsr.progress import Bar
-from tsr.signs import CLASS_NAMES
+from tsr.signs import CLASS_NAMES, MIRROR_PAIRS
 
 OUT_OF_CLASS = len(CLASS_NAMES)
 CHUNK = 500
 # The class of each mirror image that is a sign somewhere, and the quarter turns that leave no known sign.
-MIRROR_IMAGES = (
-    {label: label for label in (11, 12, 13, 15, 16, 17, 18, 22, 23, 25, 26, 27, 28, 29, 30, 31, 35, 40)}
-    | MIRRORED
-    | {second: first for first, second in MIRRORED.items()}
-)
+MIRROR_IMAGES = MIRROR_PAIRS | {
+    label: label for label in (11, 12, 13, 15, 16, 17, 18, 22, 23, 25, 26, 27, 28, 29, 30, 31, 35, 40)
+}
 TURNS = dict.fromkeys((*SPEED_LIMITS, 9, 10, 14, 16, 35), (1, 2, 3)) | dict.fromkeys((33, 34, 36, 37), (2,))
 
 

@@ -4,11 +4,12 @@ import math
 
 from PIL import Image, ImageDraw, ImageFont
 
+from tsr.signs import MIRROR_OF
+
 RED, BLUE, YELLOW, GREEN = "#cc1a22", "#1553a8", "#f5c211", "#1a9a48"
 WHITE, GRAY, BLACK = "#f5f5f5", "#777777", "#161616"
 SCALE = 2
 SPEED_LIMITS = {0: "20", 1: "30", 2: "50", 3: "60", 4: "70", 5: "80", 7: "100", 8: "120"}
-MIRRORED = {20: 19, 34: 33, 37: 36, 39: 38}
 
 
 class Pen:
@@ -58,8 +59,8 @@ class Pen:
 
 def draw_sign(label: int) -> Image.Image:
     """The sign of a class, on a transparent square."""
-    if label in MIRRORED:
-        return draw_sign(MIRRORED[label]).transpose(Image.Transpose.FLIP_LEFT_RIGHT)
+    if label in MIRROR_OF:
+        return draw_sign(MIRROR_OF[label]).transpose(Image.Transpose.FLIP_LEFT_RIGHT)
     pen = Pen()
     if label in (12, 13, 14, 17):
         _unique(pen, label)
