@@ -14,6 +14,7 @@ defaults:
   - callbacks: none
   - logger: none
   - photos: none
+  - detection: none
   - hydra/runners
   - experiment: null
 

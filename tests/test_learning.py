@@ -12,7 +12,7 @@ from tsr.data.drawn.backgrounds import draw_background
 from tsr.data.drawn.drawings import draw_sign
 from tsr.data.drawn.synthetic import draw_splits
 from tsr.data.signset import Splits
-from tsr.inference.detection import FOUND, find_signs
+from tsr.inference.close_up import FOUND, find_signs
 from tsr.tasks.registry import task_of
 from tsr.training.fit import fit
 

@@ -23,7 +23,7 @@ SHIPPED_MODEL = "shipped"  # as `init_from`
 MAX_DRAWN, MAX_GENERATED = 5000, 20  # synthetic images for each class, and for each training image
 GROUPS = (
     "data", "model", "preprocessing", "augmentation", "balance", "mix", "loss", "optimizer", "scheduler", "stop",
-    "metrics", "callbacks", "logger", "photos",
+    "metrics", "callbacks", "logger", "photos", "detection",
 )  # fmt: skip
 HARDWARE = ("device", "threads", "precision", "memory_format", "kernels")
 PLAIN_LOSS = {"_target_": "tsr.tasks.classification.losses.CrossEntropy", "class_weights": None}
@@ -177,6 +177,7 @@ class RunConfig(Section):
     callbacks: Part = Field(default_factory=dict)
     logger: Part = Field(default_factory=dict)
     photos: Part = Field(default_factory=dict)
+    detection: Part = Field(default_factory=dict)
     trainer: TrainerConfig = Field(default_factory=TrainerConfig)
 
     @model_validator(mode="after")

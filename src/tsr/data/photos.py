@@ -17,6 +17,10 @@ from tsr.errors import InputError
 Picture = str | os.PathLike[str] | bytes | File | Image.Image | np.ndarray
 
 
+class UnreadableError(InputError):
+    """One photo cannot be read, and others may be."""
+
+
 class Photo(NamedTuple):
     """Upright RGB pixels, which may be fewer than the `width` and `height` of the original."""
 
@@ -42,9 +46,18 @@ def read_photo(picture: Picture, at_least: int) -> Photo:
             return Photo(image.reduce(max(1, min(image.size) // at_least)), *size)
         except Exception as error:  # decoders raise all kinds
             name = os.fspath(picture) if isinstance(picture, str | os.PathLike) else "the image"
-            raise InputError(
+            raise UnreadableError(
                 f"cannot read {picture if isinstance(picture, File) else name}: {unreadable(error)}."
             ) from error
+
+
+def read_pixels(picture: Picture, at_least: int) -> tuple[np.ndarray, int, int]:
+    """As `read_photo`, but as an array. A video's frame needs no conversion, which would take as long as a search."""
+    is_rgb = isinstance(picture, np.ndarray) and picture.dtype == np.uint8 and picture.shape[2:] == (3,)
+    if isinstance(picture, np.ndarray) and is_rgb and 0 < min(picture.shape[:2]) < 2 * at_least:
+        return picture, picture.shape[1], picture.shape[0]
+    photo = read_photo(picture, at_least)
+    return np.asarray(photo.image), photo.width, photo.height
 
 
 def photo_files(paths: Sequence[str]) -> Iterator[str]:

@@ -12,6 +12,7 @@ import numpy as np
 import safetensors.torch
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from tsr.components import build
 from tsr.data.lazy import Images, LazyImages
@@ -19,7 +20,8 @@ from tsr.data.signset import SignSet
 from tsr.errors import InputError, KernelError, one_line
 from tsr.inference.budget import MAX_PARAMETERS, Extent, check_transforms, is_builtin, measure, parameter_budget
 from tsr.inference.calibration import best_temperature
-from tsr.inference.detection import LONGEST
+from tsr.inference.close_up import LONGEST
+from tsr.inference.detection import Detector
 from tsr.inference.model_file import USUAL_MARGIN, Blueprint, Header, format_for, read_header
 from tsr.inference.predictions import Predictions
 from tsr.models.backbone import Backbone
@@ -31,7 +33,7 @@ from tsr.models.summary import Layer, summarise
 from tsr.models.zoo import is_backbone
 from tsr.targets import Kind
 from tsr.transforms.pipeline import Preprocessing
-from tsr.transforms.scaling import scale, to_pixels
+from tsr.transforms.scaling import scale, to_images, to_pixels
 
 __all__ = ["USUAL_MARGIN", "Blueprint", "Classifier"]
 
@@ -135,6 +137,21 @@ class Classifier(nn.Module):
         logits = self.eval().logits(prepared, with_unknown)
         return (logits / self.temperature).softmax(1).cpu().numpy()
 
+    def name_cutouts(self, pixels: Tensor) -> Tensor:
+        """Probabilities for RGB pixels, with a last column for all that is none of the classes.
+
+        A model that has not learnt that class gets one half there, so that a class needs as much to be chosen.
+        """
+        images = to_images(pixels)
+        prepared = self.preprocessing(images.cpu().numpy()) if self.preprocessing.transforms else images
+        return self.with_other((self.logits(prepared, with_unknown=True) / self.temperature).softmax(1))
+
+    def detector(self, finder: Finder) -> Detector:
+        return Detector(finder, self.name_cutouts, self.blueprint.size, self.blueprint.margin)
+
+    def with_other(self, probabilities: Tensor) -> Tensor:
+        return probabilities if self.finder else F.pad(probabilities, (0, 1), value=0.5)
+
     def calibrate(self, prepared: Images, labels: np.ndarray) -> None:
         logits = self.eval().logits(prepared, with_unknown=True)
         self.temperature.fill_(best_temperature(logits, torch.from_numpy(labels)))
@@ -145,7 +162,7 @@ class Classifier(nn.Module):
     def layers(self) -> list[Layer]:
         return summarise(self.network, self.shape[2], *self.shape[:2])
 
-    def start_from(self, source: Classifier) -> None:
+    def start_from(self, source: Classifier, with_detector: bool = True) -> None:
         """Take another classifier's weights. With other classes, the last dense layer stays as it is."""
         ours, theirs = self.network.state_dict(), source.network.state_dict()
         if source.class_names != self.class_names or bool(source.finder) != bool(self.finder):
@@ -160,7 +177,7 @@ class Classifier(nn.Module):
         self.network.load_state_dict(theirs)
         if isinstance(self.network, SignNet):
             self.network.freeze_stages()
-        if self.finder and source.finder and self.blueprint.finder == source.blueprint.finder:
+        if with_detector and self.finder and source.finder and self.blueprint.finder == source.blueprint.finder:
             self.finder.load_state_dict(source.finder.state_dict())
 
     @property

@@ -1,83 +1,150 @@
-"""From a detector's grid to the few boxes that may hold the main sign of a photo."""
+"""Finding and naming every sign in a frame. It is all tensor arithmetic, so the same code is exported to ONNX.
 
-import math
+1. The detector searches the frame at three scales, and each peak of its scores is a candidate.
+2. It looks again at each candidate, enlarged to one size, which rejects most false ones and improves the boxes.
+3. The classifier names those that are left.
+"""
+
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 import torch
-from PIL import Image
+from torch import Tensor, nn
+from torch.nn import functional as F
 
-from tsr.data.images import Box
-from tsr.errors import InputError
-from tsr.models.finder import CELL, Finder
+from tsr.models.finder import Finder
 from tsr.models.precision import full_precision
-from tsr.transforms.scaling import to_pixels
+from tsr.transforms.boxes import areas, cut_out, intersections, out_of_view, overlaps, scaled, sides
 
-MOST, LONGEST = 4, 8  # candidates, and sides of the detector's square: a longer photo is squeezed
-FOUND = 0.35  # the score below which the detector has seen no sign
-
-
-class Candidate(NamedTuple):
-    box: Box  # as shares of the photo's sides
-    score: float
-
-
-def find_signs(detector: Finder, image: Image.Image) -> list[Candidate]:
-    """The likeliest first. There is always one, however unlikely."""
-    width, height = (CELL * round(detector.side * min(side / min(image.size), LONGEST) / CELL) for side in image.size)
-    scores, boxes = _look(detector, np.array(image.resize((width, height), Image.Resampling.BILINEAR)))
-    candidates: list[Candidate] = []
-    while len(candidates) < MOST and scores.max() > (0.4 * candidates[0].score if candidates else -1):
-        best = int(scores.argmax())
-        overlaps = _overlaps(boxes, boxes[best])
-        candidates.append(Candidate(_inside(_vote(boxes, scores, overlaps)), scores[best]))
-        scores[overlaps > 0.3] = 0
-    return candidates
+MOST = 100  # signs in a frame
+STEP = 5  # from one scale to the next. The detector finds signs over a range of 8, so the scales overlap
+CANDIDATE, CONFIRMED = 0.15, 0.2  # the scores that the first look and the second must give
+CONTEXT = 2  # the side of the second look's view, in sides of the sign
+OTHER = -1  # the class id of an out-of-class sign
+# Squares of pixels (N, 3, side, side) to probabilities, whose last column is for all that is none of the classes.
+Naming = Callable[[Tensor], Tensor]
 
 
-def look_closer(detector: Finder, image: Image.Image, box: Box) -> Box:
-    """A better box, from a view in which the sign is square and half as wide as the view, whatever it was before."""
-    middle, sides = np.add(box[:2], box[2:4]) / 2, np.subtract(box[2:4], box[:2])
-    start, per_pixel = middle - sides, 2 * sides / detector.side
-    # The view's pixels that lie within the photo. The others repeat its edge.
-    first, last = np.ceil(-start / per_pixel).clip(0), np.floor((1 - start) / per_pixel).clip(max=detector.side)
-    region = np.concatenate([start + first * per_pixel, start + last * per_pixel]).clip(0, 1) * (2 * image.size)
-    width, height = (last - first).astype(int)
-    part = np.array(image.resize((width, height), Image.Resampling.BILINEAR, tuple(region)))
-    across, down = np.stack([first, detector.side - last], axis=1).astype(int)
-    scores, boxes = _look(detector, np.pad(part, (down, across, (0, 0)), "edge"))
-    boxes = np.tile(start, 2) + boxes * np.tile(2 * sides, 2)
-    scores *= _overlaps(boxes, np.array(box[:4])) > 0.3
-    return _inside(_vote(boxes, scores, _overlaps(boxes, boxes[scores.argmax()]))) if scores.max() > FOUND else box
+class Found(NamedTuple):
+    """The signs of a frame, the likeliest first."""
+
+    boxes: Tensor
+    class_ids: Tensor
+    scores: Tensor
+    probabilities: Tensor
 
 
-@torch.no_grad()
-def _look(detector: Finder, image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each cell's score, and its box as shares of the image's sides."""
-    device = next(detector.parameters()).device
-    with full_precision(device.type):
-        logits, boxes = detector(to_pixels(torch.from_numpy(image)[None].to(device)))
-    if not (logits.isfinite().all() and boxes.isfinite().all()):
-        raise InputError("the model is damaged: its detector's answers are not finite.")
-    return logits[0].sigmoid().cpu().numpy().astype(float), boxes[0].cpu().numpy() / (2 * image.shape[1::-1])
+class Detector(nn.Module):
+    """`name` takes cut-outs of `size` pixels, with a `margin` around the sign."""
+
+    def __init__(self, finder: Finder, name: Naming, size: int, margin: float) -> None:
+        super().__init__()
+        self.finder, self.name, self.size, self.margin = finder, name, size, margin
+
+    def search(self, frame: np.ndarray, min_score: float) -> Found:
+        """On the detector's device, with the results on the CPU."""
+        device = next(self.finder.parameters()).device
+        with torch.no_grad(), full_precision(device.type):
+            found = self(as_tensor(frame).to(device), min_score)
+        return Found(*(part.cpu() for part in found))
+
+    def forward(self, frame: Tensor, min_score: float) -> Found:
+        """For uint8 RGB (H, W, 3)."""
+        pixels = frame[None].float().permute(0, 3, 1, 2)
+        boxes, is_sign = locate(self.finder, pixels)
+        probabilities = self.name(cut_out(pixels, scaled(boxes, 1 + 2 * self.margin)[None], self.size))
+        class_ids, certainty = decide(probabilities)
+        scores = is_sign * certainty
+        known, eligible = class_ids != OTHER, (is_sign >= CONFIRMED) & (scores >= min_score)
+        # A sign hides the details within it. A board that is no known sign gives way to one that is.
+        merits = torch.where(eligible, known + scores * areas(boxes) / (areas(boxes) + 100), -1)
+        nested = intersections(boxes[:, None], boxes) > 0.6 * torch.minimum(areas(boxes)[:, None], areas(boxes))
+        kept = torch.nonzero(eligible & ~_outranked(merits, nested))[:, 0]
+        kept = kept[scores[kept].argsort(descending=True)]
+        return Found(boxes[kept], class_ids[kept], scores[kept], probabilities[kept])
 
 
-def _vote(boxes: np.ndarray, scores: np.ndarray, overlaps: np.ndarray) -> np.ndarray:
-    """The cells that see the same sign agree on its box."""
-    return np.average(boxes, axis=0, weights=scores**2 * (overlaps > 0.5) + 1e-30)
+def as_tensor(frame: np.ndarray) -> Tensor:
+    """Without a copy, even of Pillow's read-only arrays, about which `from_numpy` warns. Nothing here writes to it."""
+    return torch.from_dlpack(np.ascontiguousarray(frame))
 
 
-def _inside(box: np.ndarray) -> Box:
-    x1, y1 = box[:2].clip(0, 0.99).tolist()
-    x2, y2 = box[2:].clip((x1 + 0.01, y1 + 0.01), 1).tolist()
-    return Box(x1, y1, x2, y2, 1, 1)
+def decide(probabilities: Tensor) -> tuple[Tensor, Tensor]:
+    """The class id for each row, and how certain that is."""
+    best, class_ids = probabilities[:, :-1].max(1)
+    known = best >= probabilities[:, -1]
+    return torch.where(known, class_ids, OTHER), torch.where(known, best, 1 - best)
 
 
-def extent(box: Box) -> float:
-    return math.sqrt((box.x2 - box.x1) * (box.y2 - box.y1))
+def locate(finder: Finder, pixels: Tensor) -> tuple[Tensor, Tensor]:
+    """The boxes that may hold a sign, and their scores. There is always one, however unlikely."""
+    peaks, image = [], pixels
+    for size in _scales(finder, *pixels.shape[2:]):
+        # The first is at least half the frame's size, so it needs no antialiasing.
+        image = F.interpolate(image, size, mode="bilinear", antialias=image is not pixels)
+        peaks.append(_peaks(finder, image, pixels))
+    scores, order = torch.cat([scores for _, scores in peaks]).topk(MOST)
+    boxes, scores = _distinct(torch.cat([boxes for boxes, _ in peaks])[order], scores, CANDIDATE)
+    boxes, second = _look_closer(finder, pixels, boxes)
+    boxes = torch.minimum(boxes.clamp(min=0), _corner(pixels))
+    scores, order = (second * (sides(boxes).amin(1) >= 1)).sort(descending=True)
+    return _distinct(boxes[order], scores, CONFIRMED)
 
 
-def _overlaps(boxes: np.ndarray, box: np.ndarray) -> np.ndarray:
-    """Intersection over union."""
-    shared = (np.minimum(boxes[:, 2:], box[2:]) - np.maximum(boxes[:, :2], box[:2])).clip(0).prod(1)
-    return shared / ((boxes[:, 2:] - boxes[:, :2]).prod(1) + (box[2:] - box[:2]).prod() - shared)
+def _scales(finder: Finder, height: int, width: int) -> list[tuple[int, int]]:
+    """The sizes to search the frame at. In the last, a sign that fills the frame is small enough."""
+    shorter = torch.sym_min(height, width)
+    wanted = [*(torch.sym_max(shorter // finder.shrink // step, finder.side) for step in (1, STEP)), finder.side]
+    sizes = [
+        (_fitted(height, side, shorter, finder.side), _fitted(width, side, shorter, finder.side)) for side in wanted
+    ]
+    return sizes if torch.compiler.is_exporting() else list(dict.fromkeys(sizes))
+
+
+def _fitted(length: int, side: int, shorter: int, least: int) -> int:
+    """A thin strip is squeezed, where enlarging it evenly would take any amount of memory."""
+    return torch.sym_min(length * side // shorter, torch.sym_max(length, 8 * least))
+
+
+def _peaks(finder: Finder, image: Tensor, frame: Tensor) -> tuple[Tensor, Tensor]:
+    """The cells that score higher than their neighbours, with their boxes in the frame."""
+    logits, boxes = finder(image)
+    rows, columns = ((side + finder.cell - 1) // finder.cell for side in image.shape[2:])
+    grid = logits.sigmoid().view(1, 1, rows, columns)
+    peaks = (grid * (grid == F.max_pool2d(grid, 3, 1, 1))).flatten()
+    scores, cells = F.pad(peaks, (0, MOST), value=-1.0).topk(MOST)  # a small grid has fewer cells than that
+    return boxes[0, cells.clamp(max=rows * columns - 1)] * _corner(frame) / _corner(image), scores
+
+
+def _corner(pixels: Tensor) -> Tensor:
+    """Width, height, width, height."""
+    return torch.stack([pixels.new_full((), pixels.shape[axis]) for axis in (3, 2, 3, 2)])
+
+
+def _look_closer(finder: Finder, pixels: Tensor, boxes: Tensor) -> tuple[Tensor, Tensor]:
+    """The cells that see the same sign vote on its box."""
+    views = scaled(boxes, CONTEXT)
+    logits, seen = finder(cut_out(pixels, views[None], finder.side))
+    seen = out_of_view(seen, views[:, None], finder.side)
+    scores = logits.sigmoid() * (overlaps(seen, boxes[:, None]) > 0.3)
+    best, cell = scores.max(1, keepdim=True)
+    agreeing = overlaps(seen, seen.gather(1, cell[..., None].expand(-1, 1, 4))) > 0.5
+    votes = (scores.square() * agreeing + 1e-12)[..., None]
+    return (seen * votes).sum(1) / votes.sum(1), best[:, 0]
+
+
+def _distinct(boxes: Tensor, scores: Tensor, least: float) -> tuple[Tensor, Tensor]:
+    """Non-maximum suppression, of boxes that are sorted by score. The first stays, so that no batch is empty."""
+    places = torch.arange(boxes.shape[0], device=boxes.device)
+    wanted = ((scores >= least) & ~_outranked(scores, overlaps(boxes[:, None], boxes) > 0.4)) | (places == 0)
+    kept = torch.nonzero(wanted)[:, 0]
+    torch._check(kept.shape[0] >= 1)
+    return boxes[kept], scores[kept]
+
+
+def _outranked(merits: Tensor, rivals: Tensor) -> Tensor:
+    """For each, whether one of its rivals has more merit, or as much and comes first."""
+    places = torch.arange(merits.shape[0], device=merits.device)
+    better = (merits > merits[:, None]) | ((merits == merits[:, None]) & (places < places[:, None]))
+    return (better & rivals).any(1)

@@ -40,7 +40,7 @@ class Blueprint:
 def format_for(blueprint: Blueprint) -> int:
     """The lowest that describes it, so that earlier releases can read the file if at all possible."""
     described = {"model": blueprint.model, "preprocessing": blueprint.preprocessing, "finder": blueprint.finder}
-    newer = is_backbone(blueprint.model) or "freeze" in blueprint.model
+    newer = is_backbone(blueprint.model) or "freeze" in blueprint.model or "road_scenes" in (blueprint.finder or {})
     return 1 if migrate_model(described, 1) == described and not newer else FORMAT
 
 

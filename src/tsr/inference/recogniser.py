@@ -1,11 +1,10 @@
-"""From a photo to its main sign: find it, cut it out, and classify it."""
+"""A model at work: `predict` names the main sign of a photo, and `detect` every sign."""
 
 import math
 import os
-from collections import deque
-from collections.abc import Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, NamedTuple, overload
 
@@ -14,18 +13,23 @@ import torch
 from PIL import Image
 
 from tsr.data.images import Box
-from tsr.data.photos import Photo, Picture, read_photo
+from tsr.data.photos import Photo, Picture, UnreadableError, photo_files, read_photo, read_pixels
 from tsr.errors import InputError
 from tsr.inference.classifier import Classifier
-from tsr.inference.detection import FOUND, Candidate, extent, find_signs, look_closer
+from tsr.inference.close_up import FOUND, MOST, Candidate, extent, find_signs, look_closer
+from tsr.inference.detection import OTHER, Detector, as_tensor, locate
+from tsr.inference.signs import MIN_SCORE, UNKNOWN, Sign, require_score
+from tsr.inference.threads import in_threads
 from tsr.models.finder import Finder
-from tsr.processes import usable_cores
+from tsr.models.precision import full_precision
+from tsr.transforms.scaling import to_pixels
 
 SHIPPED = Path(__file__).with_name("shipped") / "photos.safetensors"
 WHOLE = Candidate(Box(0, 0, 1, 1, 1, 1), 1.0)
 CLOSE_UP = 0.5  # the share of a photo's sides, above which the sign is framed well as it is
 SURE = 0.9  # the probability with which a whole photo overrules the detector
 LOOKALIKE = 0.45  # score times probability, below which a detail of a photo, such as an eye, only resembles a sign
+SEARCHED = 2048  # pixels. A photo is reduced for the search only if its shorter side keeps so many
 
 
 class Guess(NamedTuple):
@@ -55,6 +59,58 @@ def _pixels(box: Box, photo: Photo) -> tuple[int, int, int, int]:
     return math.floor(x1), math.floor(y1), min(math.ceil(x2), photo.width), min(math.ceil(y2), photo.height)
 
 
+def _rounded(box: list[float], width: int, height: int) -> tuple[int, int, int, int]:
+    x1, y1 = min(round(box[0]), width - 1), min(round(box[1]), height - 1)
+    return x1, y1, max(round(box[2]), x1 + 1), max(round(box[3]), y1 + 1)
+
+
+def _is_single(pictures: Any) -> bool:
+    return isinstance(pictures, str | os.PathLike | bytes | Image.Image) or getattr(pictures, "ndim", 4) < 4
+
+
+def _attempts[Result](
+    function: Callable[[Picture], Result], pictures: Iterable[Picture]
+) -> Iterator[Result | InputError]:
+    def attempt(picture: Picture) -> Result | InputError:
+        try:
+            return function(picture)
+        except UnreadableError as error:
+            return error
+
+    def loaded(picture: Picture) -> Picture:
+        if isinstance(picture, Image.Image):  # it may be given twice, and two threads must not load it
+            picture.load()
+        return picture
+
+    return in_threads(attempt, map(loaded, pictures))
+
+
+def _raised[Result](outcome: Result | InputError) -> Result:
+    if isinstance(outcome, InputError):
+        raise outcome
+    return outcome
+
+
+def _is_settled(result: Recognition, photo: Photo) -> bool:
+    """Whether more pixels would change nothing: the sign is large enough in these, or there is no room for another."""
+    if result.box is None:
+        return not result.unknown
+    return (result.box[2] - result.box[0]) * photo.image.width / photo.width >= result.seen.shape[0]
+
+
+def _candidates(detector: Finder, image: Image.Image) -> list[Candidate]:
+    """The few boxes that may hold the main sign."""
+    if not detector.road_scenes:
+        found = [candidate for candidate in find_signs(detector, image) if candidate.score >= FOUND]
+        return [Candidate(look_closer(detector, image, box), score) for box, score in found]
+    device = next(detector.parameters()).device
+    with torch.no_grad(), full_precision(device.type):
+        boxes, scores = locate(detector, to_pixels(as_tensor(np.asarray(image))[None].to(device)))
+    shares = (boxes.cpu().numpy() / (2 * image.size)).tolist()
+    found = [Candidate(Box(*box, 1, 1), score) for box, score in zip(shares, scores.tolist(), strict=True)]
+    return sorted((c for c in found if c.score >= FOUND), key=lambda c: -c.score * extent(c.box))[:MOST]
+
+
 class Recogniser:
     """A classifier without a detector of its own gets the shipped one. With `whole`, each photo is taken as it is."""
 
@@ -68,52 +124,66 @@ class Recogniser:
     def predict(self, pictures: Iterable[Picture], top: int = 5) -> list[Recognition]: ...
     def predict(self, pictures: Any, top: int = 5) -> Recognition | list[Recognition]:
         """For a path, a Pillow image, an RGB array or an encoded file's bytes, or for many of them."""
-        single = isinstance(pictures, str | os.PathLike | bytes | Image.Image) or getattr(pictures, "ndim", 4) < 4
-        if single:
-            return self._recognise(self._read(pictures), top)
-        results = []
-        for outcome in self.each(pictures, top):
-            if isinstance(outcome, InputError):
-                raise outcome
-            results.append(outcome[1])
-        return results
+        if _is_single(pictures):
+            return self._predict(pictures, top)[1]
+        return [recognition for _, recognition in map(_raised, self.each(pictures, top))]
 
     def each(self, pictures: Iterable[Picture], top: int = 5) -> Iterator[tuple[Photo, Recognition] | InputError]:
-        """In order, with a photo on each core: the networks are too small to share one well."""
+        """In order, with an error in place of a photo that cannot be read."""
+        if top < 1:
+            raise InputError(f"top is {top}, but should be at least 1.")
+        return _attempts(partial(self._predict, top=top), pictures)
 
-        def attempt(picture: Picture) -> tuple[Photo, Recognition] | InputError:
-            try:
-                photo = self._read(picture)
-            except InputError as error:
-                return error
-            return photo, self._recognise(photo, top)
+    def detect(self, pictures: Any, min_score: float = MIN_SCORE) -> Any:
+        """Every sign with at least this score, the likeliest first.
 
-        cores, threads = min(usable_cores(), 8), torch.get_num_threads()
-        waiting: deque[Future[tuple[Photo, Recognition] | InputError]] = deque()
-        try:
-            with ThreadPoolExecutor(cores, initializer=torch.set_num_threads, initargs=(1,)) as pool:
-                for picture in pictures:
-                    if isinstance(picture, Image.Image):  # it may be given twice, and two threads must not load it
-                        picture.load()
-                    waiting.append(pool.submit(attempt, picture))
-                    if len(waiting) > 2 * cores:
-                        yield waiting.popleft().result()
-                yield from (future.result() for future in waiting)
-        finally:
-            torch.set_num_threads(threads)
+        A photo, in any form that `predict` takes, gives a list of signs, and many photos give a list of such lists.
+        A folder gives a dict from each of its photos to that photo's signs.
+        """
+        require_score(min_score)
+        if isinstance(pictures, str | os.PathLike) and Path(pictures).is_dir():
+            files = list(photo_files([os.fspath(pictures)]))
+            return dict(zip(files, self.detect(files, min_score), strict=True))
+        if _is_single(pictures):
+            return self.signs_in(pictures, min_score)
+        return list(map(_raised, self.detect_each(pictures, min_score)))
 
-    def _read(self, picture: Picture) -> Photo:
-        """With enough pixels for a sign of a sixth of the side."""
-        return read_photo(picture, at_least=6 * max(self.classifier.blueprint.size, 48))
+    def detect_each(self, pictures: Iterable[Picture], min_score: float) -> Iterator[list[Sign] | InputError]:
+        """In order, with an error in place of a photo that cannot be read."""
+        return _attempts(partial(self.signs_in, min_score=min_score), pictures)
+
+    def signs_in(self, picture: Picture, min_score: float) -> list[Sign]:
+        pixels, width, height = read_pixels(picture, SEARCHED)
+        found = self.pipeline.search(pixels, min_score)
+        boxes = found.boxes.numpy() * np.tile([width / pixels.shape[1], height / pixels.shape[0]], 2)
+        rows = zip(boxes.tolist(), found.class_ids.tolist(), found.scores.tolist(), found.probabilities, strict=True)
+        return [
+            Sign(_rounded(box, width, height), id, UNKNOWN if id == OTHER else self.class_names[id], score, row.numpy())
+            for box, id, score, row in rows
+        ]
+
+    @cached_property
+    def pipeline(self) -> Detector:
+        if self.detector is None:
+            raise InputError("whole=True looks for no sign, so this model cannot detect. Load it without that.")
+        return self.classifier.detector(self.detector)
+
+    def _predict(self, picture: Picture, top: int) -> tuple[Photo, Recognition]:
+        """Most photos show their sign large, so all the pixels are read only if a few of them show none."""
+        photo = read_photo(picture, at_least=6 * max(self.classifier.blueprint.size, 48))
+        result = self._recognise(photo, top)
+        is_reduced = photo.image.width < photo.width and min(photo.image.size) < SEARCHED
+        if is_reduced and self.detector and self.detector.road_scenes and not _is_settled(result, photo):
+            return photo, self._recognise(read_photo(picture, SEARCHED), top)
+        return photo, result
 
     def _recognise(self, photo: Photo, top: int) -> Recognition:
         if top < 1:
             raise InputError(f"top is {top}, but should be at least 1.")
         if self.detector is None:
             return self._classify(photo, [WHOLE], top)
-        found = [candidate for candidate in find_signs(self.detector, photo.image) if candidate.score >= FOUND]
-        candidates = [Candidate(look_closer(self.detector, photo.image, box), score) for box, score in found]
-        result = self._classify(photo, candidates or [WHOLE], top)
+        found = _candidates(self.detector, photo.image)
+        result = self._classify(photo, found or [WHOLE], top)
         if not self.classifier.finder:
             return replace(result, unknown=result.unknown or not found)
         if found and not result.unknown:

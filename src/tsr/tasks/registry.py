@@ -6,4 +6,8 @@ from tsr.tasks.task import Task
 
 
 def task_of(config: RunConfig) -> Task:
+    if config.detection:
+        from tsr.tasks.detection.task import Detection  # its library for mAP would slow the start of every other run
+
+        return Detection(config)
     return Classification(config)

@@ -63,3 +63,9 @@ class CutMix(_Mix):
         mixed = pixels.clone()
         mixed[:, :, *spans] = others[:, :, *spans]
         return mixed, 1 - area
+
+
+def mixed_loss(loss: nn.Module, logits: Tensor, labels: Tensor | Mixed) -> Tensor:
+    if isinstance(labels, Mixed):
+        return labels.share * loss(logits, labels.first) + (1 - labels.share) * loss(logits, labels.second)
+    return loss(logits, labels)

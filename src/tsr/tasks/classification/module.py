@@ -1,5 +1,6 @@
 """The LightningModule of a classifier."""
 
+import math
 from collections.abc import Mapping
 
 import torch
@@ -15,7 +16,7 @@ from tsr.training.datamodule import Batch
 from tsr.training.graphs import Output
 from tsr.training.module import Epoch, TaskModule
 from tsr.training.recipe import Recipe
-from tsr.transforms.mix import Mixed
+from tsr.transforms.mix import Mixed, mixed_loss
 from tsr.transforms.pipeline import BatchTransforms
 from tsr.transforms.scaling import to_pixels
 from tsr.transforms.stage import Stage
@@ -48,21 +49,18 @@ class ClassifierModule(TaskModule):
     def learn(self, batch: Batch) -> Output:
         (pixels, given), detector, scenes = batch, self.model.finder, None
         if self.stage and detector:
-            pixels, scenes = self.stage.close_ups(pixels), self.stage.scenes(pixels, detector.side)
+            some = pixels[: math.ceil(self.stage.share * len(pixels))]
+            pixels, scenes = self.stage.close_ups(pixels), self.stage.scenes(some, detector.side)
         pixels, labels = self.augment.with_labels(pixels, given)
         with torch.autocast(pixels.device.type, torch.bfloat16, enabled=self.recipe.bf16, cache_enabled=False):
             logits = self.model(pixels, with_unknown=True).float()
             loss = class_loss = self.judge(logits, labels)
             if scenes and detector:
-                loss = loss + detector.loss(*scenes)
+                loss = loss + detector.loss(scenes[0], detector(scenes[0]), *scenes[1:])
         return {"loss": loss, "class_loss": class_loss.detach(), "logits": logits.detach(), "labels": _main(labels)}
 
     def judge(self, logits: Tensor, labels: Tensor | Mixed) -> Tensor:
-        if isinstance(labels, Mixed):
-            return labels.share * self.loss(logits, labels.first) + (1 - labels.share) * self.loss(
-                logits, labels.second
-            )
-        return self.loss(logits, labels)
+        return mixed_loss(self.loss, logits, labels)
 
     def examine(self, batch: Batch) -> Output:
         """The loss is the plain cross-entropy, so that runs with different losses can be compared."""

@@ -63,7 +63,7 @@ class Parts:
         config, classifier = self.config, self.classifier
         seed_epoch(config.seed, 0)  # a loss may have weights of its own
         counts = torch.from_numpy(np.bincount(labels, minlength=classifier.outputs))
-        loss = _loss(config.loss, counts, config.trainer.label_smoothing)
+        loss = build_loss(config.loss, counts, config.trainer.label_smoothing)
         metrics = build_metrics(config.metrics, len(classifier.class_names))
         return ClassifierModule(classifier, recipe, loss, self.augment, self.stage, metrics)
 
@@ -81,13 +81,19 @@ def added_by(balance: Spec, signs: SignSet) -> SignSet:
 
 def assemble(config: RunConfig, class_names: tuple[str, ...]) -> Parts:
     """With freshly initialised weights."""
+    photos = photo_settings(config)
+    margin = 0.0 if config.data.source.get("crop") else USUAL_MARGIN
+    return assemble_with(config, class_names, margin, photos.finder if photos else None, photos)
+
+
+def assemble_with(
+    config: RunConfig, class_names: tuple[str, ...], margin: float, finder: Spec | None, photos: PhotoSettings | None
+) -> Parts:
     seed_epoch(config.seed, 0)
     choices = {group: config.choices.get(group) for group in ("model", "preprocessing")}
-    photos = photo_settings(config)
     blueprint = Blueprint(
-        config.model, config.preprocessing, config.scaling, config.data.size, class_names, choices,
-        margin=0.0 if config.data.source.get("crop") else USUAL_MARGIN, finder=photos.finder if photos else None,
-    )  # fmt: skip
+        config.model, config.preprocessing, config.scaling, config.data.size, class_names, choices, margin, finder
+    )
     classifier = Classifier(blueprint, pretrained_file=pretrained_file(config))
     if config.trainer.memory_format == "contiguous":
         classifier.arrange(torch.contiguous_format)
@@ -127,7 +133,7 @@ def augmentations(
     return Augmentation(each_image, BatchTransforms(before)), BatchTransforms(after)
 
 
-def _loss(spec: Spec, counts: torch.Tensor, smoothing: float) -> nn.Module:
+def build_loss(spec: Spec, counts: torch.Tensor, smoothing: float) -> nn.Module:
     target = locate(spec, LOSS, "loss")
     if smoothing and "label_smoothing" in spec:
         raise InputError("'trainer.label_smoothing' and 'loss.label_smoothing' are both set. Keep one.")

@@ -17,17 +17,16 @@ from tsr.transforms.stage import Stage
 STAGE = Kind("a stage", ("tsr.transforms.stage",), Stage)
 
 
-class PhotoSettings(Section):
+class Cutouts(Section):
     """The amounts are for each training image."""
 
-    finder: Spec
     stage: Spec
     known: Amount
     strangers: Amount
     backgrounds: Amount
 
-    def build_stage(self) -> Stage:
-        return build(self.stage, STAGE, "photos.stage")
+    def build_stage(self, key: str = "photos") -> Stage:
+        return build(self.stage, STAGE, f"{key}.stage")
 
     def material(self, signs: SignSet) -> tuple[SignSet, np.ndarray]:
         """The training signs and the generated ones, all cut out, and the backgrounds."""
@@ -42,6 +41,10 @@ class PhotoSettings(Section):
         made = cached(("cutouts", signs.fingerprint, known, strangers), generate)
         backgrounds = cached(("backgrounds", places), lambda: {"images": make_backgrounds(places)})["images"]
         return cut_out(signs) + SignSet(made["images"], made["labels"], made["tracks"], CLASS_NAMES), backgrounds
+
+
+class PhotoSettings(Cutouts):
+    finder: Spec
 
 
 def photo_settings(config: RunConfig) -> PhotoSettings | None:

@@ -1,0 +1,1 @@
+"""Detection: finding and naming every sign in whole scenes."""
