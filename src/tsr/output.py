@@ -2,15 +2,18 @@
 
 import hashlib
 import json
-from collections.abc import Mapping
+import os
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 
 from tsr.files import write_file
 
 LISTING, FORMAT = ".tsr-output", 1
-PICTURE_SUFFIX = ".tsr.png"  # of what tsr predict draws, which so needs no list
+# The endings of what tsr predict and tsr detect write, which so needs no list.
+OWN_SUFFIXES = PICTURE_SUFFIX, VIDEO_SUFFIX, LIST_SUFFIX = ".tsr.png", ".tsr.mp4", ".tsr.csv"
 
 
 class Written(NamedTuple):
@@ -19,6 +22,26 @@ class Written(NamedTuple):
     sha256: str
     page: str  # the one that it belongs to
     format: int = FORMAT
+
+
+class FreeNames:
+    """Names in a folder that no input has, and no other output of this command."""
+
+    def __init__(self, folder: Path, inputs: Iterable[str]) -> None:
+        self.folder, self.taken = folder, {_key(Path(file)) for file in inputs}
+
+    def take(self, file: str, *suffixes: str) -> list[Path]:
+        """A path for each suffix, named after the file."""
+        stem = os.fsencode(Path(file).stem[:100])[:200].decode(errors="ignore")  # a name has 255 bytes at most
+        names = (f"{stem}-{number}" if number > 1 else stem for number in count(1))
+        choices = ([self.folder / f"{name}{suffix}" for suffix in suffixes] for name in names)
+        paths = next(paths for paths in choices if self.taken.isdisjoint(map(_key, paths)))
+        self.taken.update(map(_key, paths))
+        return paths
+
+
+def _key(path: Path) -> str:
+    return str(path.resolve()).lower()
 
 
 def read_listing(content: bytes) -> dict[str, Written]:

@@ -24,6 +24,7 @@ COMMANDS = {
     "explore": "look at the data",
     "evaluate": "examine a model, on test data or on photos",
     "predict": "name the sign in each photo",
+    "detect": "find every sign in photos and videos",
     "export": "write a model as ONNX, or register it",
     "delete": "delete runs or sweeps, with their files",
 }

@@ -20,9 +20,11 @@ class Chosen(NamedTuple):
     writable: bool = False
 
 
-def add_model_options(parser: Parser) -> None:
+def add_model_options(parser: Parser, whole: bool = True) -> None:
     parser.add_argument("--model", type=Path, metavar="FILE", help="a model.safetensors, in place of a run")
-    parser.add_argument("--whole", action="store_true", help="classify each photo as it is, without finding the sign")
+    if whole:
+        explanation = "classify each photo as it is, without finding the sign"
+        parser.add_argument("--whole", action="store_true", help=explanation)
     parser.add_argument(
         "--allow-changed-code", action="store_true", help="use a run whose model's code was edited since"
     )

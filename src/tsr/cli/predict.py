@@ -14,7 +14,7 @@ from tsr.cli.models import add_model_options, chosen_model
 from tsr.cli.tables import format_table
 from tsr.errors import InputError
 from tsr.files import write_file
-from tsr.output import PICTURE_SUFFIX
+from tsr.output import PICTURE_SUFFIX, FreeNames
 
 if TYPE_CHECKING:
     from tsr.data.photos import Photo
@@ -41,7 +41,7 @@ def run(arguments: list[str]) -> int:
 
     recogniser = Recogniser(chosen_model(options).classifier, options.whole)
     files, failed = list(photo_files(options.paths)), False
-    taken = {str(Path(file).resolve()).lower() for file in files} if options.out else set()
+    names = options.out and FreeNames(options.out, files)
     for file, outcome in zip(files, recogniser.each(files, options.top), strict=True):
         if isinstance(outcome, InputError):
             failed = True
@@ -52,8 +52,8 @@ def run(arguments: list[str]) -> int:
             continue
         photo, recognition = outcome
         print(json.dumps({"file": file, **recognition.to_dict()}) if options.json else _text(file, recognition))
-        if options.out:
-            _picture(_free_name(options.out, file, taken), file, photo, recognition)
+        if names:
+            _picture(names.take(file, PICTURE_SUFFIX)[0], file, photo, recognition)
     return 2 if failed else 0
 
 
@@ -62,17 +62,6 @@ def _text(file: str, recognition: Recognition) -> str:
     where = f"  (box {' '.join(map(str, recognition.box))})" if recognition.box else ""
     rows = [["", f"{guess.probability:6.1%}", f"{guess.class_id:2}", guess.name] for guess in recognition.top]
     return f"{format_table([[f'{file}: {verdict}{where}']])}\n{format_table(rows)}"
-
-
-def _free_name(folder: Path, file: str, taken: set[str]) -> Path:
-    """One that no photo has, and no other picture of this command."""
-    stem, number = Path(file).stem[:100], 1
-    path = folder / f"{stem}{PICTURE_SUFFIX}"
-    while (key := str(path.resolve()).lower()) in taken:
-        number += 1
-        path = folder / f"{stem}-{number}{PICTURE_SUFFIX}"
-    taken.add(key)
-    return path
 
 
 def _picture(path: Path, file: str, photo: Photo, recognition: Recognition) -> None:

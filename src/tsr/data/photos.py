@@ -13,8 +13,12 @@ from PIL import Image
 from tsr.data.images import is_image, open_image, to_rgb, unreadable, upright_size
 from tsr.data.readers.tree import File, scan
 from tsr.errors import InputError
+from tsr.output import OWN_SUFFIXES
 
 Picture = str | os.PathLike[str] | bytes | File | Image.Image | np.ndarray
+VIDEO_SUFFIXES = (
+    ".mp4", ".m4v", ".mov", ".3gp", ".mkv", ".webm", ".avi", ".ts", ".mts", ".m2ts", ".mpg", ".mpeg", ".flv", ".wmv",
+)  # fmt: skip
 
 
 class UnreadableError(InputError):
@@ -69,6 +73,22 @@ def photo_files(paths: Sequence[str]) -> Iterator[str]:
             yield from [file.path for file in scan(Path(path)) if is_image(file) or _is_unsupported(file)] or [path]
 
 
+def photos_and_videos(paths: Sequence[str]) -> Iterator[str]:
+    """Each file as it is named, and the images and videos below each folder, less those that tsr drew."""
+    for path in paths:
+        files = (
+            [file for file in scan(Path(path)) if not file.name.endswith(OWN_SUFFIXES)] if Path(path).is_dir() else []
+        )
+        yield from [f.path for f in files if is_image(f) or is_video(f.path) or _is_unsupported(f)] or [path]
+
+
+def is_video(picture: object) -> bool:
+    """Whether it is a path that is named like one."""
+    if not isinstance(picture, str | os.PathLike):
+        return False
+    return Path(picture).suffix.lower() in VIDEO_SUFFIXES and not Path(picture).is_dir()
+
+
 def _is_unsupported(file: File) -> bool:
     """A photo that gets an error, where passing it over would hide that it was not looked at."""
     return file.basename.endswith(".svg")
@@ -78,8 +98,19 @@ def _open(picture: str | os.PathLike[str] | File) -> IO[bytes]:
     if isinstance(picture, File):
         return picture.open()
     if (path := Path(picture)).is_dir():
-        raise ValueError("it is a folder without images" if not any(map(is_image, scan(path))) else "it is a folder")
+        raise ValueError(_about_folder(scan(path)))
+    if is_video(path) and path.exists():
+        raise ValueError("it is a video. Use tsr detect, or detect in Python")
     return path.open("rb")
+
+
+def _about_folder(files: list[File]) -> str:
+    theirs = [file for file in files if not file.name.endswith(OWN_SUFFIXES)]
+    if any(map(is_image, theirs)):
+        return "it is a folder"
+    if any(is_video(file.path) for file in theirs):
+        return "it is a folder without images. For its videos, use tsr detect"
+    return "it is a folder without images" + ", other than those that tsr drew" * any(map(is_image, files))
 
 
 def _from_array(array: np.ndarray) -> Image.Image:

@@ -2,18 +2,19 @@
 
 import math
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from itertools import groupby
 from pathlib import Path
-from typing import Any, NamedTuple, overload
+from typing import TYPE_CHECKING, Any, NamedTuple, overload
 
 import numpy as np
 import torch
 from PIL import Image
 
 from tsr.data.images import Box
-from tsr.data.photos import Photo, Picture, UnreadableError, photo_files, read_photo, read_pixels
+from tsr.data.photos import Photo, Picture, UnreadableError, is_video, photos_and_videos, read_photo, read_pixels
 from tsr.errors import InputError
 from tsr.inference.classifier import Classifier
 from tsr.inference.close_up import FOUND, MOST, Candidate, extent, find_signs, look_closer
@@ -23,6 +24,9 @@ from tsr.inference.threads import in_threads
 from tsr.models.finder import Finder
 from tsr.models.precision import full_precision
 from tsr.transforms.scaling import to_pixels
+
+if TYPE_CHECKING:
+    from tsr.inference.footage import Footage
 
 SHIPPED = Path(__file__).with_name("shipped") / "photos.safetensors"
 WHOLE = Candidate(Box(0, 0, 1, 1, 1, 1), 1.0)
@@ -134,19 +138,42 @@ class Recogniser:
             raise InputError(f"top is {top}, but should be at least 1.")
         return _attempts(partial(self._predict, top=top), pictures)
 
+    @overload
+    def detect(  # type: ignore[overload-overlap]
+        self, pictures: str | os.PathLike[str], min_score: float = ...
+    ) -> list[Sign] | Footage | dict[str, list[Sign] | Footage]: ...
+    @overload
+    def detect(self, pictures: bytes | Image.Image | np.ndarray, min_score: float = ...) -> list[Sign]: ...  # type: ignore[overload-overlap]
+    @overload
+    def detect(
+        self, pictures: Iterable[bytes | Image.Image | np.ndarray], min_score: float = ...
+    ) -> list[list[Sign]]: ...
+    @overload
+    def detect(self, pictures: Iterable[Picture], min_score: float = ...) -> Sequence[list[Sign] | Footage]: ...
     def detect(self, pictures: Any, min_score: float = MIN_SCORE) -> Any:
         """Every sign with at least this score, the likeliest first.
 
-        A photo, in any form that `predict` takes, gives a list of signs, and many photos give a list of such lists.
-        A folder gives a dict from each of its photos to that photo's signs.
+        A photo, in any form that `predict` takes, gives a list of signs. A video's path gives `Footage`: iterate over
+        its frames, or ask for the signs that were `passed`. Many of either give a list of these results, and a folder
+        gives a dict from each of its photos and videos to its result.
         """
         require_score(min_score)
         if isinstance(pictures, str | os.PathLike) and Path(pictures).is_dir():
-            files = list(photo_files([os.fspath(pictures)]))
+            files = list(photos_and_videos([os.fspath(pictures)]))
             return dict(zip(files, self.detect(files, min_score), strict=True))
+        if is_video(pictures):
+            from tsr.inference.footage import Footage  # PyAV and SciPy take long to import
+
+            return Footage(os.fspath(pictures), self.signs_in, self.class_names, min_score)
         if _is_single(pictures):
             return self.signs_in(pictures, min_score)
-        return list(map(_raised, self.detect_each(pictures, min_score)))
+        results: list[Any] = []
+        for are_videos, group in groupby(pictures, is_video):
+            if are_videos:
+                results += [self.detect(video, min_score) for video in group]
+            else:
+                results += map(_raised, self.detect_each(group, min_score))
+        return results
 
     def detect_each(self, pictures: Iterable[Picture], min_score: float) -> Iterator[list[Sign] | InputError]:
         """In order, with an error in place of a photo that cannot be read."""

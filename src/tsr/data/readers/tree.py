@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import IO, NamedTuple
 
 from tsr.errors import InputError, one_line
-from tsr.output import LISTING, PICTURE_SUFFIX, read_listing
+from tsr.output import LISTING, OWN_SUFFIXES, read_listing
 
 MAX_FILES, MAX_DEPTH = 2_000_000, 100
 UTF8_FLAG = 0x800
@@ -64,7 +64,7 @@ def scan(root: Path) -> list[File]:
 
 
 def survey(root: Path, with_pictures: bool = False) -> Tree:
-    """`with_pictures` keeps those that `tsr predict` drew."""
+    """`with_pictures` keeps what `tsr predict` and `tsr detect` wrote."""
     if not root.exists():
         raise InputError(f"'data.root' is {root}, which does not exist.")
     if root.is_file() and root.suffix.lower() != ".zip":
@@ -75,7 +75,7 @@ def survey(root: Path, with_pictures: bool = False) -> Tree:
         tree.files.append(file)
         if len(tree.files) > MAX_FILES:
             raise InputError(f"{root} holds more than {MAX_FILES:,} files. Point 'data.root' at the data alone.")
-    tree = _without_output(tree, () if with_pictures else (PICTURE_SUFFIX,))
+    tree = _without_output(tree, () if with_pictures else OWN_SUFFIXES)
     folders = {*tree.folders, *(file.folder for file in tree.files)} - {""}
     return Tree(root, sorted(tree.files), sorted(folders), sorted(tree.broken), sorted(set(tree.skipped)))
 
@@ -99,7 +99,7 @@ def state(files: list[File]) -> str:
     return hashlib.sha256(repr([(file.name, file.stamp) for file in files]).encode()).hexdigest()
 
 
-def _without_output(tree: Tree, suffixes: tuple[str, ...] = (PICTURE_SUFFIX,)) -> Tree:
+def _without_output(tree: Tree, suffixes: tuple[str, ...] = OWN_SUFFIXES) -> Tree:
     """Less the files that tsr wrote, and the folders that hold nothing else."""
     listings: dict[str, dict[str, int]] = {}
     for file in tree.files:
