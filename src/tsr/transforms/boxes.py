@@ -1,5 +1,7 @@
 """The geometry of boxes, as tensors whose last axis is x1, y1, x2, y2."""
 
+from typing import Literal
+
 import torch
 from torch import Tensor
 from torch.nn import functional as F
@@ -47,14 +49,15 @@ def out_of_view(boxes: Tensor, view: Tensor, side: int) -> Tensor:
     return around(view[..., :2] + middles(boxes) * sides(view) / side, sides(boxes) * sides(view) / side)
 
 
-def cut_out(pixels: Tensor, boxes: Tensor, side: int, samples: int = 2) -> Tensor:
+def cut_out(pixels: Tensor, boxes: Tensor, side: int, samples: Literal[1, 2] = 2) -> Tensor:
     """The boxes (N, K, 4) of N images, as N × K squares. Where a box juts out, the image's edge is repeated.
 
-    Each pixel is the mean of `samples` × `samples` points, against aliasing.
+    With two `samples` along each axis, a pixel is the mean of four points, against aliasing.
     """
     steps = (torch.arange(samples * side, device=pixels.device) + 0.5) / (samples * side)
     x = 2 * (boxes[..., 0:1] + steps * sides(boxes)[..., 0:1]) / pixels.shape[3] - 1
     y = 2 * (boxes[..., 1:2] + steps * sides(boxes)[..., 1:2]) / pixels.shape[2] - 1
     grid = torch.stack(torch.broadcast_tensors(x[:, :, None, :], y[:, :, :, None]), dim=4).flatten(1, 2)
-    column = F.avg_pool2d(F.grid_sample(pixels, grid, padding_mode="border", align_corners=False), samples)
-    return column.permute(0, 2, 3, 1).reshape(-1, side, side, pixels.shape[1]).permute(0, 3, 1, 2)
+    column = F.grid_sample(pixels, grid, padding_mode="border", align_corners=False)
+    squares = column.unflatten(2, (boxes.shape[1], samples * side)).transpose(1, 2).flatten(0, 1)
+    return F.interpolate(squares, (side, side), mode="bilinear").contiguous(memory_format=torch.channels_last)

@@ -25,7 +25,8 @@ class Camera(nn.Module):
         # Phones and dash cams lift the shadows far more often than they deepen them.
         power = between(pixels, -self.gamma, self.gamma / 2).exp()
         pixels = self.light(255 * (pixels / 255).clamp(min=1e-4) ** each_image(power))
-        detail = pixels - F.avg_pool2d(pixels.contiguous(), 3, 1, 1, count_include_pad=False)
+        coarse = F.interpolate(pixels, scale_factor=0.5, mode="bilinear")
+        detail = pixels - F.interpolate(coarse, pixels.shape[2:], mode="bilinear")
         sharpening = each_image(between(pixels, 0, self.sharpen) * chance(pixels, 0.3))
         grain = (torch.rand_like(pixels[:, :1]) - 0.5) * each_image(3.5 * self.noise * between(pixels, 0, 1) ** 3)
         return (pixels.addcmul(detail, sharpening) + grain).clamp_(0, 255)

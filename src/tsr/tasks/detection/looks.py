@@ -1,4 +1,4 @@
-"""What the networks learn from in a step: the two looks that the detector takes at a scene, and the cut-outs to name."""
+"""What the networks learn from in a step: the detector's two looks at a scene, and the cut-outs to name."""
 
 from typing import NamedTuple
 
@@ -27,7 +27,7 @@ class FalseBoxes(NamedTuple):
 def detector_loss(finder: Finder, views: Views) -> tuple[Tensor, FalseBoxes]:
     """The second look goes to a sign, or else to the view's worst false box. So it always has hard cases to learn."""
     labels = in_range(views.boxes, views.labels, views.pixels.shape[2], LEAST)
-    pixels, boxes = F.avg_pool2d(views.pixels, finder.shrink), views.boxes / finder.shrink
+    pixels, boxes = F.interpolate(views.pixels, finder.side, mode="bilinear"), views.boxes / finder.shrink
     first, (logits, found) = _look(finder, pixels, boxes, labels)
     scores, found = logits.detach().sigmoid(), found.detach() * finder.shrink
     worst, false_cell = (scores * ~finder.cells_within(pixels, boxes, labels != EMPTY)).max(1)

@@ -38,14 +38,18 @@ class Pasting(nn.Module):
         self.cutouts = torch.empty(0)  # uint8 (N, H, W, 4). As a buffer, weight averaging would copy it each step
 
     def into(self, views: Views) -> Views:
-        """A sign is left out where it would cover another."""
-        pixels, box, present = self.stage.with_sign(views.pixels, self._some(views.pixels, len(views.pixels)))
-        covers = (intersections(views.boxes, box) > 0.05 * areas(views.boxes)) & (views.labels != EMPTY)
-        wanted = chance(pixels, self.real) & ~covers.any(1, keepdim=True)
+        """The first of them, which are any, as batches are shuffled. A sign is left out where it would cover another."""
+        if not (count := round(self.real * len(views.pixels))):
+            return views
+        pixels, box, present = self.stage.with_sign(views.pixels[:count], self._some(views.pixels, count))
+        covers = intersections(views.boxes[:count], box) > 0.05 * areas(views.boxes[:count])
+        free = ~(covers & (views.labels[:count] != EMPTY)).any(1, keepdim=True)
+        rest = len(views.pixels) - count
+        labels = F.pad(torch.where(free & present, PASTED, EMPTY), (0, 0, 0, rest), value=EMPTY)
         return Views(
-            torch.where(each_image(wanted), pixels, views.pixels),
-            torch.cat([views.boxes, box], dim=1),
-            torch.cat([views.labels, torch.where(wanted & present, PASTED, EMPTY)], dim=1),
+            torch.cat([torch.where(each_image(free), pixels, views.pixels[:count]), views.pixels[count:]]),
+            torch.cat([views.boxes, F.pad(box, (0, 0, 0, 0, 0, rest))], dim=1),
+            torch.cat([views.labels, labels], dim=1),
             views.mirrored,
         )
 

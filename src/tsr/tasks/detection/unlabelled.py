@@ -1,4 +1,4 @@
-"""The signs that a data set leaves unlabelled. A trained model points them out, so that they are not learnt as background."""
+"""The signs that a data set leaves unlabelled. A trained model points them out, lest they be learnt as background."""
 
 from collections import Counter
 from collections.abc import Sequence
