@@ -30,6 +30,7 @@ data:
   split_seed: 0
   fraction: 1.0  # train on this share of each class's tracks
   classes: null  # only these classes, by id or name: [13, 14] or [stop, yield]
+  scenes: false  # whole scenes with their boxes, for detection, in place of single signs
   seen_by: null  # a run whose training images are not held out. init_from=RUN sets it
 
 trainer:

@@ -16,7 +16,9 @@ from tsr.config.sources import DEFAULTS, PRIMARY
 from tsr.errors import InputError
 
 # The keys of `data` that belong to the run, and so outlast a change of source.
-RUN_DATA_KEYS = ("size", "batch_size", "val_share", "fold", "folds", "split_seed", "fraction", "classes", "seen_by")
+RUN_DATA_KEYS = (
+    "size", "batch_size", "val_share", "fold", "folds", "split_seed", "fraction", "classes", "scenes", "seen_by",
+)  # fmt: skip
 # A section with one of these stands for a whole option. Any other changes the settings of one.
 WHOLE = ("_target_", "transforms")
 

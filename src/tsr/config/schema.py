@@ -102,6 +102,7 @@ class DataConfig(Section):
     split_seed: Seed = 0
     fraction: Annotated[float, Field(gt=0, le=1)] = 1.0
     classes: Annotated[list[int | str] | None, BeforeValidator(_classes)] = None
+    scenes: bool = False
     seen_by: str | None = None
     fingerprint: str | None = None
 

@@ -1,13 +1,16 @@
 """Sets of signs that are read or preprocessed once, and then come from the cache."""
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
+from itertools import pairwise
+from typing import cast
 
 import numpy as np
 
 from tsr.data.cache_entries import Arrays, cached
 from tsr.data.lazy import Computed, Images, LazyImages, Stored, as_lazy, changed, chunks, joined, per_chunk, select
 from tsr.data.mapped import stacked
+from tsr.data.scenes import Picture, Scene, SceneSet, with_scenes
 from tsr.data.signset import ORIGIN, Reading, SignSet, Splits, short_hash
 from tsr.files import fingerprint_code
 from tsr.progress import Bar
@@ -55,16 +58,45 @@ def _applied(preprocessing: Preprocessing, images: Images) -> Images:
 
 
 def cached_splits(key: object, load: Callable[[], Splits]) -> Splits:
+    return _restored(cached(key, lambda: _flattened(load())))
+
+
+def cached_scenes(key: object, load: Callable[[], Splits], pictures: Mapping[str, Picture]) -> Splits:
+    """The cache holds no scene's pixels. `pictures` gives them, by the name in the scene's origin."""
+
     def flattened() -> Arrays:
         splits = load()
-        sets = {"train": splits.train, **splits.present()}
-        arrays = {f"{name}.{f}": getattr(signs, f) for name, signs in sets.items() for f in ARRAYS}
-        arrays |= {f"{name}.{f}": signs.origins[f] for name, signs in sets.items() for f in HASHES}
-        texts = {name: [signs.origins[f].tolist() for f in TEXTS] for name, signs in sets.items()}
-        rest = json.dumps([texts, splits.train.class_names, splits.notes, vars(splits.reading)])
-        return arrays | {"rest": np.frombuffer(rest.encode(), np.uint8)}
+        scenes = [scene for part in splits.present().values() for scene in cast(SceneSet, part).scenes]
+        return _flattened(splits) | {
+            "boxes": np.concatenate([scene.boxes for scene in scenes]),
+            "box labels": np.concatenate([scene.labels for scene in scenes]),
+            "box starts": np.cumsum([0, *(len(scene.labels) for scene in scenes)]),
+        }
 
     arrays = cached(key, flattened)
+    splits, spans = _restored(arrays), (slice(*span) for span in pairwise(arrays["box starts"].tolist()))
+
+    def completed(rows: SignSet) -> SceneSet:
+        own = zip(rows.origins["file"], spans, strict=False)
+        return with_scenes(
+            rows, [Scene(pictures[name], arrays["boxes"][at], arrays["box labels"][at]) for name, at in own]
+        )
+
+    return splits.with_sets(
+        {name: completed(rows) for name, rows in ({"train": splits.train} | splits.present()).items()}
+    )
+
+
+def _flattened(splits: Splits) -> Arrays:
+    sets = {"train": splits.train, **splits.present()}
+    arrays = {f"{name}.{f}": getattr(signs, f) for name, signs in sets.items() for f in ARRAYS}
+    arrays |= {f"{name}.{f}": signs.origins[f] for name, signs in sets.items() for f in HASHES}
+    texts = {name: [signs.origins[f].tolist() for f in TEXTS] for name, signs in sets.items()}
+    rest = json.dumps([texts, splits.train.class_names, splits.notes, vars(splits.reading)])
+    return arrays | {"rest": np.frombuffer(rest.encode(), np.uint8)}
+
+
+def _restored(arrays: Arrays) -> Splits:
     texts, class_names, notes, reading = json.loads(arrays["rest"].tobytes())
     sets = {}
     for name, columns in texts.items():

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from tsr.data.scenes import IGNORED, SceneSet
 from tsr.data.signset import UNKNOWN_TRACK, SignSet, Splits
 from tsr.errors import listed
 from tsr.signs import CLASS_NAMES
@@ -21,7 +22,8 @@ def describe(splits: Splits) -> list[str]:
     for name, signs in splits.present().items():
         tracks = 0 if UNKNOWN_TRACK in signs.tracks else len(np.unique(signs.tracks))
         in_tracks = f" in {tracks:,} tracks" if 0 < tracks < len(signs) else ""
-        lines.append(f"{name}: {len(signs):,} images{in_tracks}" + (f", from {places[name]}" if name in places else ""))
+        source = f", from {places[name]}" if name in places else ""
+        lines.append(f"{name}: {len(signs):,} {_rows(signs)}{in_tracks}{_boxes(signs)}{source}")
     return lines + describe_left_out(splits.reading.left_out)
 
 
@@ -36,6 +38,9 @@ def faults(splits: Splits) -> Iterator[str]:
         yield f"{listed(lost, 20)} should hold a class, but gave no image. Add images that tsr reads, or remove it."
     if garbled := [name for name in train.class_names if any(0xD800 <= ord(letter) < 0xE000 for letter in name)]:
         yield f"the names of the classes {listed(list(map(ascii, garbled)))} are not UTF-8. Rename their folders."
+    if isinstance(train, SceneSet):
+        yield from _scene_faults(splits)
+        return
     if (train.class_counts > 0).sum() < 2:
         yield f"training needs at least two classes, and has only {listed(_names(train, train.class_counts > 0))}."
     if splits.val and (untrained := _untrained(splits, splits.val)):
@@ -57,6 +62,37 @@ def faults(splits: Splits) -> Iterator[str]:
 
 def doubts(splits: Splits) -> Iterator[str]:
     """What a reader of the scores should know."""
+    of_scenes = isinstance(splits.train, SceneSet)
+    yield from _scene_doubts(splits) if of_scenes else _sign_doubts(splits)
+    yield from _leaks(splits, "map50" if of_scenes else "acc")
+
+
+def _scene_faults(splits: Splits) -> Iterator[str]:
+    if not splits.train.class_counts.any():
+        yield "no training scene has a box. Check that the label files are there, and are not empty."
+    elif splits.val and not splits.val.class_counts.any():
+        yield (
+            "no validation scene has a box, so there is no val_map50. Draw other scenes with data.val_share=0.2, "
+            "or train without validation with data.val_share=0."
+        )
+
+
+def _scene_doubts(splits: Splits) -> Iterator[str]:
+    train = splits.train
+    for name, scenes in list(splits.present().items())[1:]:
+        if untrained := _untrained(splits, scenes):
+            count = scenes.class_counts[train.class_counts == 0].sum()
+            yield (
+                f"no training scene has {listed(untrained)}. These {count:,} {name} boxes count as missed in "
+                f"{name}_map50."
+            )
+    if splits.test and not splits.test.class_counts.any():
+        yield "no test scene has a box, so test_map50 says nothing."
+    if splits.val and (unchecked := _names(train, (train.class_counts > 0) & (splits.val.class_counts == 0))):
+        yield f"the validation set has no box of {listed(unchecked)}, so val_map50 says nothing about them."
+
+
+def _sign_doubts(splits: Splits) -> Iterator[str]:
     train = splits.train
     if splits.test and (untrained := _untrained(splits, splits.test)):
         count = (train.class_counts[splits.test.labels] == 0).sum()
@@ -65,15 +101,29 @@ def doubts(splits: Splits) -> Iterator[str]:
         yield f"every test image has the label {train.class_names[splits.test.labels[0]]}, so test_acc says little."
     if splits.val and (unchecked := _names(train, (train.class_counts > 0) & (splits.val.class_counts == 0))):
         yield f"the validation set has no image of {listed(unchecked)}, so val_acc says nothing about them."
-    earlier, where = train.tracks, "training"
+
+
+def _leaks(splits: Splits, metric: str) -> Iterator[str]:
+    earlier, where = splits.train.tracks, "training"
     for name, signs in list(splits.present().items())[1:]:
         if copies := signs.origins["file"][np.isin(signs.tracks, earlier) & (signs.tracks != UNKNOWN_TRACK)].tolist():
             remedy = " data.val_share=0.1 draws a validation set without them." * (name == "val")
             yield (
-                f"{len(copies):,} of the {len(signs):,} {name} images have a near-copy in {where} "
-                f"({listed(copies, 2)}), so {name}_acc may be too high.{remedy}"
+                f"{len(copies):,} of the {len(signs):,} {name} {_rows(signs)} have a near-copy in {where} "
+                f"({listed(copies, 2)}), so {name}_{metric} may be too high.{remedy}"
             )
         earlier, where = np.concatenate([earlier, signs.tracks]), "training or validation"
+
+
+def _rows(signs: SignSet) -> str:
+    return "scenes" if isinstance(signs, SceneSet) else "images"
+
+
+def _boxes(signs: SignSet) -> str:
+    if not isinstance(signs, SceneSet):
+        return ""
+    ignored = (signs.box_labels == IGNORED).sum()
+    return f", with {signs.class_counts.sum():,} boxes" + (f" and {ignored:,} that are ignored" if ignored else "")
 
 
 def _names(signs: SignSet, chosen: np.ndarray) -> list[str]:

@@ -66,6 +66,14 @@ class SignSet:
     def with_images(self, images: Images) -> SignSet:
         return replace(self, images=images)
 
+    def with_classes(self, kept: np.ndarray) -> SignSet:
+        """Only the classes for which `kept` is true. They keep their order, and are numbered from 0."""
+        signs = self[kept[self.labels]]
+        return replace(signs, labels=(np.cumsum(kept) - 1)[signs.labels], class_names=self._names(kept))
+
+    def _names(self, kept: np.ndarray) -> tuple[str, ...]:
+        return tuple(name for name, stays in zip(self.class_names, kept, strict=True) if stays)
+
     def among(self, origins: np.ndarray) -> np.ndarray:
         """For each image, whether it is one of these: from the same original, or with the same pixels."""
         return np.isin(self.origins["source"], origins["source"]) | np.isin(self.origins["pixels"], origins["pixels"])

@@ -6,7 +6,9 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from tsr.components import Count
-from tsr.data.cache import cached_splits
+from tsr.data.boxes.gtsdb import download_gtsdb, read_gtsdb
+from tsr.data.cache import cached_scenes, cached_splits
+from tsr.data.drawn.roads import plan_scenes, scene_splits
 from tsr.data.drawn.synthetic import draw_splits
 from tsr.data.readers.download import download
 from tsr.data.readers.folder import read_folder
@@ -23,6 +25,11 @@ def gtsrb(root: Path | None = None, size: int = 32, crop: bool = False) -> Split
     return read_gtsrb(root or download(cache_folder() / "gtsrb"), size, crop)
 
 
+def gtsdb(root: Path | None = None, size: int = 32, crop: bool = False, scenes: bool = False) -> Splits:
+    """GTSDB's scenes, or their signs. Without a root, the official archive is downloaded."""
+    return read_gtsdb(root or download_gtsdb(cache_folder() / "gtsdb"), scenes, size, crop)
+
+
 def folder(
     root: Path | None, labels: str | None = None, size: int = 32, crop: bool = False, splits: Any = None,
     legacy: bool = False,
@@ -36,9 +43,17 @@ def folder(
 
 
 def synthetic(
-    size: int = 32, tracks: Count = 30, frames: Count = 4, seed: Annotated[int, Field(ge=0)] = 0, crop: bool = False
-) -> Splits:
-    """Drawings of the 43 signs: for each class, `tracks` scenes of `frames` images."""
+    size: int = 32, tracks: Count = 30, frames: Count = 4, seed: Annotated[int, Field(ge=0)] = 0, crop: bool = False,
+    scenes: bool = False,
+) -> Splits:  # fmt: skip
+    """Drawings of the 43 signs: for each class, `tracks` scenes of `frames` images.
+
+    With `scenes`, whole roads: `tracks` times `frames` for training, and half as many for testing.
+    """
+    if scenes:
+        planned = plan_scenes(tracks * frames, seed)
+        pictures = {name: scene.picture for name, scene in planned.items()}
+        return cached_scenes(("roads", tracks * frames, seed), lambda: scene_splits(planned, seed), pictures)
     return cached_splits(
         ("synthetic", size, tracks, frames, seed, crop), lambda: draw_splits(size, tracks, frames, seed, crop)
     )

@@ -98,6 +98,8 @@ def _shuffled_tracks(signs: SignSet, seed: int) -> Iterator[np.ndarray]:
 
 def _hold_out(signs: SignSet, tracks: np.ndarray, learnt: Tracks) -> tuple[SignSet, SignSet]:
     held = np.isin(signs.tracks, tracks)
+    # Signs that are cut from one scene share a track, so a class can lose all its tracks to others' draws.
+    held &= ~np.isin(signs.tracks, signs.tracks[~np.isin(signs.labels, signs.labels[~held])])
     if not held.any() and len(learnt):
         raise InputError(ALL_SEEN)
     if not held.any():

@@ -11,7 +11,7 @@ from dataclasses import replace
 import numpy as np
 
 from tsr.data.names import class_identity
-from tsr.data.signset import UNKNOWN_TRACK, SignSet, Splits
+from tsr.data.signset import UNKNOWN_TRACK, Splits
 from tsr.errors import InputError, listed, suggest
 
 Classes = Sequence[int | str]
@@ -29,7 +29,8 @@ def with_fraction(splits: Splits, fraction: float, seed: int) -> Splits:
         )
     kept = []
     for label in np.unique(train.labels).tolist():
-        tracks = np.random.default_rng([seed, label, 1]).permutation(np.unique(train.tracks[train.labels == label]))
+        random = np.random.default_rng([seed, label % 2**32, 1])  # scenes have negative labels too
+        tracks = random.permutation(np.unique(train.tracks[train.labels == label]))
         kept.append(tracks[: max(1, math.ceil(round(fraction * len(tracks), 9)))])
     places = dict(splits.reading.places)
     places["train"] = f"{100 * fraction:g}% of each class's tracks" + f" in {places.get('train')}" * ("train" in places)
@@ -46,7 +47,7 @@ def with_classes(splits: Splits, classes: Classes | None) -> Splits:
     if untrained := [names[label] for label in ids if not splits.train.class_counts[label]]:
         raise InputError(f"'data.classes' has {listed(untrained)}, of which there is no training image. Remove it.")
     chosen = only_classes(splits, ids)
-    if splits.val and not chosen.val:
+    if splits.val and not (chosen.val and chosen.val.class_counts.any()):
         raise InputError("the validation set has none of 'data.classes'. Draw another with data.val_share=0.1.")
     return chosen
 
@@ -54,15 +55,9 @@ def with_classes(splits: Splits, classes: Classes | None) -> Splits:
 def only_classes(splits: Splits, ids: Sequence[int]) -> Splits:
     """They keep their order, and are numbered from 0."""
     kept = np.isin(np.arange(len(splits.train.class_names)), ids)
-    names = tuple(name for name, stays in zip(splits.train.class_names, kept, strict=True) if stays)
-
-    def narrowed(signs: SignSet) -> SignSet:
-        signs = signs[kept[signs.labels]]
-        return replace(signs, labels=(np.cumsum(kept) - 1)[signs.labels], class_names=names)
-
-    val, test = ((narrowed(signs) or None) if signs else None for signs in (splits.val, splits.test))
+    val, test = ((signs.with_classes(kept) or None) if signs else None for signs in (splits.val, splits.test))
     reading = replace(splits.reading, lost_classes=[], test_only=int(kept[len(splits.model_classes) :].sum()))
-    return Splits(narrowed(splits.train), val, test, splits.notes, reading)
+    return Splits(splits.train.with_classes(kept), val, test, splits.notes, reading)
 
 
 def class_ids(classes: Classes, names: Sequence[str]) -> list[int]:

@@ -10,18 +10,19 @@ from pathlib import Path
 
 import numpy as np
 
-from tsr.components import build
+from tsr.components import Spec, build, parameters_of
 from tsr.config.schema import DataConfig, RunConfig
+from tsr.data.scenes import SceneSet
 from tsr.data.signset import Splits, origins_of
 from tsr.data.split import with_validation
-from tsr.data.subset import Classes, with_classes, with_fraction
+from tsr.data.subset import Classes, class_ids, with_classes, with_fraction
 from tsr.errors import InputError
 from tsr.files import moved_here
 from tsr.folders import cache_folder
 from tsr.runs.held_out import History
 from tsr.runs.image_list import ImageList, as_listed, from_csv, image_list
 from tsr.scope import last_per_call, once_per_call
-from tsr.targets import Kind
+from tsr.targets import Kind, locate
 from tsr.tracking.artifacts import CONFIG, IMAGES
 from tsr.tracking.client import StoreError
 from tsr.tracking.record import Tag
@@ -46,7 +47,7 @@ class RunGoneError(InputError):
 
 def load_source(data: DataConfig) -> Splits:
     """The splits as the source has them."""
-    return _source(json.dumps(data.source), data.size)
+    return _source(json.dumps(data.source), data.size, data.scenes)
 
 
 def load_splits(data: DataConfig) -> Splits:
@@ -54,7 +55,7 @@ def load_splits(data: DataConfig) -> Splits:
     choice = data.val_share, data.fold, data.folds, data.split_seed
     part = data.fraction, None if data.classes is None else tuple(data.classes)
     try:
-        drawn = _splits(json.dumps(data.source), data.size, choice, part, data.seen_by)
+        drawn = _splits(json.dumps(data.source), data.size, data.scenes, choice, part, data.seen_by)
     except RunGoneError:  # the split cannot be drawn without it
         if data.fingerprint and (listed := _listed_splits(data.model_dump_json())):
             return listed
@@ -66,8 +67,9 @@ def load_splits(data: DataConfig) -> Splits:
 
 # The last result stays in memory, where a sweep's forked trials find it.
 @last_per_call
-def _source(source: str, size: int) -> Splits:
-    splits = build(json.loads(source), SOURCE, "data", size=size)
+def _source(source: str, size: int, scenes: bool) -> Splits:
+    spec = json.loads(source)
+    splits = _scenes(spec, size) if scenes else build(spec, SOURCE, "data", size=size)
     for note in splits.notes:
         log.warning(note)
     if all(len(signs.origins) for signs in splits.present().values()):
@@ -79,13 +81,24 @@ def _source(source: str, size: int) -> Splits:
     return splits.with_sets(sets).with_tracks_apart()  # a user's own source, which gives no more than the images
 
 
+def _scenes(spec: Spec, size: int) -> Splits:
+    if "scenes" in parameters_of(locate(spec, SOURCE, "data")):
+        splits = build(spec, SOURCE, "data", size=size, scenes=True)
+        if isinstance(splits.train, SceneSet):
+            return splits
+    raise InputError(
+        f"detection needs whole scenes with boxes ('data.scenes' is true), and {spec['_target_']} gives only single "
+        "signs. Use data=boxes for YOLO, COCO or Pascal VOC folders, or data=gtsdb, or data=synthetic."
+    )
+
+
 @last_per_call
 def _splits(
-    source: str, size: int, choice: tuple[float | None, int | None, int, int], part: tuple[float, Classes | None],
-    seen_by: str | None,
+    source: str, size: int, scenes: bool, choice: tuple[float | None, int | None, int, int],
+    part: tuple[float, Classes | None], seen_by: str | None,
 ) -> Splits:  # fmt: skip
     history, (fraction, classes) = history_of(_run(seen_by)) if seen_by else None, part
-    whole = with_validation(_source(source, size), *choice, history.learnt if history else None)
+    whole = with_validation(_source(source, size, scenes), *choice, history.learnt if history else None)
     return with_classes(with_fraction(whole, fraction, seed=choice[-1]), classes)
 
 
@@ -99,9 +112,18 @@ def _listed_splits(text: str) -> Splits | None:
         for record in store.search(f"tags.`{Tag.DATA}` = '{data.fingerprint}'"):
             run = Run(store.client, record)
             if run.has(IMAGES) and _settings(RunConfig.from_yaml(run.read(CONFIG), CONFIG).data) == _settings(data):
-                splits = as_listed(load_source(data), _list_of(run), only_listed_classes=data.classes is not None)
+                source = load_source(data)
+                splits = as_listed(source, _list_of(run), _chosen_ids(data, source))
                 return splits if splits and splits.fingerprint == data.fingerprint else None
     return None
+
+
+def _chosen_ids(data: DataConfig, source: Splits) -> list[int] | None:
+    """A list of signs shows their classes even if the ids have moved since. Scenes also hold other classes' signs."""
+    if data.classes is None:
+        return None
+    names = source.train.class_names
+    return class_ids(data.classes, names) if data.scenes else list(range(len(names)))
 
 
 def _settings(data: DataConfig) -> dict[str, object]:
@@ -145,7 +167,8 @@ def find_data(config: RunConfig, download: bool = True) -> RunConfig:
     if config.data.fingerprint is None:
         return config
     other, failure = None, None
-    for candidate in _candidates(config, download or (cache_folder() / "gtsrb").exists()):
+    fetched = cache_folder() / ("gtsdb" if config.data.source.get("_target_") == "tsr.data.sources.gtsdb" else "gtsrb")
+    for candidate in _candidates(config, download or fetched.exists()):
         try:
             if load_splits(candidate.data).fingerprint == config.data.fingerprint:
                 if candidate.data.root != config.data.root:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tsr.data.scenes import SceneSet
 from tsr.data.signset import UNKNOWN_TRACK, SignSet, Splits
 from tsr.errors import InputError
 from tsr.runs.image_list import ImageList, rows_of
@@ -67,8 +68,9 @@ def unseen(signs: SignSet, data: Splits, history: History, split: str) -> SignSe
             )  # fmt: skip
     if learnt.all():
         remedy = "Add --split train to score them anyway, or name" if history.is_own(data) else "Name"
+        kind = "boxes" if isinstance(signs, SceneSet) else "folder"
         raise InputError(
-            f"the run learnt from all of these images. {remedy} other data with data=folder data.root=FOLDER."
+            f"the run learnt from all of these images. {remedy} other data with data={kind} data.root=FOLDER."
         )
     if learnt.any():
         log.warning("left out %s images that the run learnt from, or near-copies of them.", f"{learnt.sum():,}")

@@ -2,6 +2,7 @@
 
 import csv
 import io
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -28,21 +29,23 @@ def rows_of(wanted: np.ndarray, signs: SignSet) -> np.ndarray:
     return rows
 
 
-def as_listed(data: Splits, listed: ImageList, only_listed_classes: bool = False) -> Splits | None:
-    """The splits that a run had, if the data still holds all their images."""
+def as_listed(data: Splits, listed: ImageList, classes: Sequence[int] | None = None) -> Splits | None:
+    """The splits that a run had, if the data still holds all their images. `classes` are those that it chose."""
     signs = data.everything()
     rows = {split: rows_of(origins, signs) for split, origins in listed.items()}
     if (used := np.concatenate(list(rows.values()))).min(initial=0) < 0:
         return None
     added = np.delete(signs.origins["file"], used).tolist()
     left_out = data.reading.left_out | ({"images that the run did not have": added} if added else {})
-    kept = np.isin(np.arange(len(signs.class_names)), signs.labels[used])  # no new class
-    kept |= (signs.class_counts == 0) & (not only_listed_classes)
-    names = tuple(name for name, stays in zip(signs.class_names, kept, strict=True) if stays)
-    signs = replace(signs, labels=(np.cumsum(kept) - 1)[signs.labels], class_names=names)
+    sets = {split: signs[found] for split, found in rows.items()}
+    kept = np.sum([part.class_counts for part in sets.values()], 0) > 0  # no new class
+    if classes is None:
+        kept |= signs.class_counts == 0
+    else:
+        kept &= np.isin(np.arange(len(kept)), classes)
     places = dict.fromkeys(rows, "the run's list of images")
     reading = Reading(places, left_out, test_only=int(kept[len(data.model_classes) :].sum()))
-    return replace(data.with_sets({split: signs[found] for split, found in rows.items()}), reading=reading)
+    return replace(data.with_sets({split: part.with_classes(kept) for split, part in sets.items()}), reading=reading)
 
 
 def to_csv(splits: Splits) -> bytes:

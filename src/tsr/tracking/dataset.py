@@ -8,7 +8,7 @@ from mlflow.entities import Dataset
 
 from tsr.tracking.client import without_passwords
 
-SELF_EXPLAINING = ("tsr.data.sources.gtsrb", "tsr.data.sources.synthetic")
+SELF_EXPLAINING = ("tsr.data.sources.gtsrb", "tsr.data.sources.gtsdb", "tsr.data.sources.synthetic")
 
 
 def dataset(target: str, root: object, fingerprint: str) -> Dataset:

@@ -82,12 +82,15 @@ def read_images(sources: Sequence[Source], size: int, thumbnail: int = 0, decode
             failures.update(failed)
             bar.update(start)
             yield np.asarray(chunk.images)
-        if named := [f"{file} ({reason})" for file, reason in failures.items()]:  # before the set is kept
-            them = "them" if named[1:] else "it"
-            raise InputError(f"cannot read {listed(named, MOST_NAMED)}. Replace or remove {them}.")
+        refuse_unreadable(failures)  # before the set is kept
 
     with Bar("reading images", len(sources)) as bar:
         return Decoded(stacked(pieces(bar), len(sources)), thumbnails, hashes)
+
+
+def refuse_unreadable(failures: dict[str, str]) -> None:
+    if named := [f"{file} ({reason})" for file, reason in failures.items()]:
+        raise InputError(f"cannot read {listed(named, MOST_NAMED)}. Replace or remove {'them' if named[1:] else 'it'}.")
 
 
 def _read_chunk(
@@ -100,13 +103,13 @@ def _read_chunk(
             try:
                 with source.file.open() as stream:
                     images[index], thumbnails[index] = decoder(stream, source, size, thumbnail)
-                    hashes.append(_hash(stream))
+                    hashes.append(content_hash(stream))
             except Exception as error:  # decoders raise all kinds
                 failures[str(source.file)] = unreadable(error)
     return Decoded(images, thumbnails, hashes), failures
 
 
-def _hash(stream: IO[bytes]) -> int:
+def content_hash(stream: IO[bytes]) -> int:
     """Of at most a gigabyte, since a member of an archive may have no end."""
     digest = hashlib.sha256()
     stream.seek(0)

@@ -102,13 +102,13 @@ def _tracks(examples: list[Example], labels: np.ndarray, track_names: list[str],
     pairs = np.concatenate(
         [_named_pairs(examples, labels, track_names), near_copies.near_copy_pairs(thumbnails, labels)]
     )
-    return _joined(pairs, len(labels))
+    return connected(pairs, len(labels))
 
 
 def named_tracks(examples: list[Example], labels: np.ndarray, sources: list[int]) -> tuple[np.ndarray, list[str]]:
     """Each image's track by the names alone, and the name of that track."""
     names = _track_names(examples, labels, sources)
-    return _joined(_named_pairs(examples, labels, names), len(labels)), names
+    return connected(_named_pairs(examples, labels, names), len(labels)), names
 
 
 def names_every_track(origins: np.ndarray) -> bool:
@@ -127,7 +127,7 @@ def _named_pairs(examples: list[Example], labels: np.ndarray, track_names: list[
     return np.array(named, int).reshape(-1, 2)
 
 
-def _joined(pairs: np.ndarray, images: int) -> np.ndarray:
+def connected(pairs: np.ndarray, images: int) -> np.ndarray:
     links = coo_array((np.ones(len(pairs), bool), tuple(pairs.T)), shape=(images, images))
     return connected_components(links, directed=False)[1].astype(np.int64)
 
