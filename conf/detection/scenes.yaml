@@ -16,4 +16,4 @@ camera:
   blur: 0.3
   sharpen: 1.5
   noise: 6
-paste: null  # further signs for the detector, as in experiment=shipped
+paste: null  # further signs for the detector, as in experiment=detector

@@ -48,3 +48,9 @@ CLASS_NAMES = (
 # The classes that are each other's mirror image, such as keep left and keep right: one way round, and both ways.
 MIRROR_OF = {20: 19, 34: 33, 37: 36, 39: 38}
 MIRROR_PAIRS = MIRROR_OF | {second: first for first, second in MIRROR_OF.items()}
+# GTSDB's broad categories. The other classes are in none of them.
+CATEGORIES = {
+    "prohibitory": (0, 1, 2, 3, 4, 5, 7, 8, 9, 10, 15, 16),
+    "danger": (11, *range(18, 32)),
+    "mandatory": tuple(range(33, 41)),
+}

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -16,6 +17,8 @@ from tsr.data.scenes import IGNORED, Scene
 from tsr.inference.detection import MOST, Detector, Found
 from tsr.inference.signs import MIN_SCORE
 from tsr.inference.threads import in_threads
+from tsr.progress import Bar
+from tsr.signs import CATEGORIES, CLASS_NAMES
 from tsr.transforms.boxes import areas, intersections, overlaps
 
 LOWEST = 0.01  # the score down to which detections count towards average precision
@@ -52,9 +55,19 @@ class Answers(NamedTuple):
         return cls(boxes.numpy()[kept], ids[kept], found.scores.cpu().numpy()[kept], matches[kept])
 
 
-def answers_for(detector: Detector, scenes: Sequence[Scene], labels: np.ndarray | None = None) -> list[Answers]:
+def answers_for(
+    detector: Detector, scenes: Sequence[Scene], labels: np.ndarray | None = None, progress: str = ""
+) -> list[Answers]:
     """With every score that counts towards average precision."""
-    return list(in_threads(lambda scene: Answers.of(detector.search(scene.pixels(), LOWEST), scene, labels), scenes))
+    answers: list[Answers] = []
+    with Bar(progress, len(scenes)) if progress else nullcontext() as bar:
+        for some in in_threads(
+            lambda scene: Answers.of(detector.search(scene.pixels(), LOWEST), scene, labels), scenes
+        ):
+            answers.append(some)
+            if bar:
+                bar.update(len(answers))
+    return answers
 
 
 class Counts(NamedTuple):
@@ -142,13 +155,36 @@ def per_class(detections: Detections, names: Sequence[str]) -> list[dict[str, An
         np.bincount(some, minlength=len(names)) for some in (true[true >= 0], labels[right], labels[~right])
     )
     return [
-        {
-            "class_id": id, "name": name, "signs": int(signs[id]), "found": int(found[id]), "false_boxes": int(false[id]),
-            "ap50": mean(detections.precisions[0, :, id, 0]) if signs[id] else None,
-            "ap": mean(detections.precisions[:, :, id, 0]) if signs[id] else None,
-        }
+        {"class_id": id, "name": name, "signs": int(signs[id]), "found": int(found[id]), "false_boxes": int(false[id])}
+        | {"ap50": mean(detections.precisions[0, :, id, 0]) if signs[id] else None}
+        | {"ap": mean(detections.precisions[:, :, id, 0]) if signs[id] else None}
         for id, name in enumerate(names)
-    ]  # fmt: skip
+    ]
+
+
+def by_size(detections: Detections) -> list[dict[str, Any]]:
+    boxes = np.concatenate([scene.boxes[scene.labels >= 0] for scene in detections.scenes])
+    counts, _ = np.histogram(np.sqrt((boxes[:, 2:] - boxes[:, :2]).prod(1)), SIZES)
+    return [
+        {"from": SIZES[size], "signs": count}
+        | {"map50": mean(detections.precisions[0, ..., size + 1]) if count else None}
+        | {"map": mean(detections.precisions[..., size + 1]) if count else None}
+        for size, count in enumerate(counts.tolist())
+    ]
+
+
+def by_category(detections: Detections) -> dict[str, float]:
+    """For GTSRB's classes: AP50 if a sign need only be put in the right one of GTSDB's broad categories."""
+    categories = np.full(len(CLASS_NAMES) + 2, -1)  # negative labels count from the end, and have none
+    for number, classes in enumerate(CATEGORIES.values()):
+        categories[list(classes)] = number
+    scenes = [scene._replace(labels=categories[scene.labels]) for scene in detections.scenes]
+    answers = [
+        Answers(*(part[categories[some.labels] >= 0] for part in some._replace(labels=categories[some.labels])))
+        for some in detections.answers
+    ]
+    precisions = Detections(scenes, answers, len(CATEGORIES)).precisions[0, :, :, 0]
+    return {name: ap for number, name in enumerate(CATEGORIES) if not math.isnan(ap := mean(precisions[:, number]))}
 
 
 def per_class_csv(detections: Detections, names: Sequence[str]) -> str:

@@ -4,6 +4,7 @@ tsr evaluate latest
 tsr evaluate latest --split train
 tsr evaluate latest data=folder data.root=my-photos
 tsr evaluate data=folder data.root=my-photos --out scores
+tsr evaluate data=boxes data.root=my-scenes --out scores
 """
 
 import json
@@ -42,9 +43,11 @@ def run(arguments: list[str]) -> int:
     if "=" in (options.run or ""):
         options.run, options.overrides = None, [options.run, *options.overrides]
     composer = Composer(options.config_dir)
+    from tsr.figures import scenes
     from tsr.figures.evaluation import headline
     from tsr.figures.mistakes import suspect_rows
-    from tsr.reports.evaluate import evaluate
+    from tsr.reports.evaluate import attach, evaluate
+    from tsr.reports.evaluate_scenes import ExaminedScenes
 
     name, classifier, found, writable = chosen_model(options)
     examined = evaluate(classifier, name, found, options.overrides, composer, options.split, options.whole)
@@ -53,10 +56,13 @@ def run(arguments: list[str]) -> int:
         write_page(options.out, "index.html", files)
         log.info("wrote %s", options.out / "index.html")
     if found and writable:
-        examined.attach(found, files)
+        attach(examined, found, files)
         log.info("attached to the run: %s/index.html", found.folder / examined.name if found.folder else examined.name)
     if options.json:
         print(json.dumps({"run_id": found and found.id, **examined.summary()}, ensure_ascii=False))
+        return 0
+    if isinstance(examined, ExaminedScenes):
+        print_rows([scenes.headline(examined.detections)])
         return 0
     if examined.photos:
         print_rows([examined.photos.headline()])

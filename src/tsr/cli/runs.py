@@ -48,7 +48,7 @@ def _describe(record: RunRecord, ranked_by: Monitor) -> dict[str, object]:
         "cause": record.cause or None,
         "sweep": record.tags.get(Tag.PARENT),
         "started": record.started,
-        **{name: record.score(name) for name in (*SCORES, *F1_SCORES, *held_out_scores(ranked_by))},
+        **{name: record.score(name) for name in (*SCORES, *F1_SCORES, *record.map_scores, *held_out_scores(ranked_by))},
         "monitor": record.monitor.name,
         "monitor_mode": record.monitor.mode,
         "ranked_by": ranked_by.name,

@@ -10,6 +10,7 @@ from rich.cells import cell_len
 from tsr.tracking.record import (
     DELETED,
     FINISHED,
+    MAP_SCORES,
     SCORES,
     RunRecord,
     Tag,
@@ -38,8 +39,11 @@ def print_rows(rows: Sequence[Mapping[str, object]]) -> None:
 
 
 def print_runs(records: Sequence[RunRecord], dated: bool = False) -> None:
-    wanted = shown_scores(shared_monitor(records))
-    scores = [name for name in wanted if name in SCORES or any(name in record.metrics for record in records)]
+    usual = shown_scores(shared_monitor(records))
+    # Accuracy always has its columns, except among detectors alone.
+    always = () if all(record.map_scores or record.monitor.name in MAP_SCORES for record in records) else SCORES
+    wanted = dict.fromkeys([*usual, *MAP_SCORES])
+    scores = [name for name in wanted if name in always or any(name in record.metrics for record in records)]
     rows = [["run", "status", *scores, "epochs", "seconds", *(["started", "sweep"] if dated else []), "name"]]
     for record in records:
         metrics, numbers = record.metrics, [("epochs", ".0f"), ("seconds", ".1f")]

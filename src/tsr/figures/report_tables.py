@@ -12,7 +12,7 @@ from tsr.analysis.study import Study
 from tsr.analysis.tables import Rows
 from tsr.figures.scales import Scale
 from tsr.monitor import Monitor
-from tsr.tracking.record import F1_SCORES, SCORES, RunRecord, Tag, held_out_scores, is_share, ranked
+from tsr.tracking.record import F1_SCORES, MAP_SCORES, SCORES, RunRecord, Tag, held_out_scores, is_share, ranked
 
 MAX_ALL_PAIRS = 6
 MAX_IN_LATEX = 35  # rows: what a float fits on a page
@@ -34,7 +34,7 @@ def titled_rankings(groups: Sequence[Group]) -> list[tuple[str, list[Group]]]:
 def group_table(groups: Sequence[Group], most: int | None = None) -> Rows:
     """The monitor with its intervals, and then the plain means of accuracy and F1."""
     monitor = groups[0].monitor
-    others = [name for name in (*SCORES[1:], *F1_SCORES[1:]) if name not in held_out_scores(monitor)]
+    others = [name for name in (*SCORES[1:], *F1_SCORES[1:], *MAP_SCORES) if name not in held_out_scores(monitor)]
     timed = is_share(monitor.name) and monitor.higher_is_better
     top = max((value for group in groups for value in group.mean_curve if timed and value > 0), default=0)
     goal = max(1, math.floor(100 * top) - 2)
@@ -45,7 +45,7 @@ def group_table(groups: Sequence[Group], most: int | None = None) -> Rows:
         | {
             "gap": _points(group.gap),
             "peak": group.peak_epoch and f"{group.peak_epoch:g}",
-            f"epochs to {goal}%" + " F1" * (monitor.name in F1_SCORES): group.epochs_to(goal / 100) if timed else None,
+            f"epochs to {goal}%" + Scale(monitor.name).suffix: group.epochs_to(goal / 100) if timed else None,
             "seconds": None if (seconds := group.mean("seconds")) is None else f"{seconds:.1f}",
         }
         for head, group in zip(_heads(groups), groups[:most], strict=False)
@@ -70,7 +70,7 @@ def group_numbers(groups: Sequence[Group]) -> Rows:
             {**group.settings, "trials": len(group.counted)}
             | _estimates(group, (*SCORES, "seconds"))
             | {"gap": group.gap, "peak_epoch": group.peak_epoch, "validation_sets": sets}
-            | _estimates(group, (*F1_SCORES, *held_out_scores(group.monitor)))
+            | _estimates(group, (*F1_SCORES, *MAP_SCORES, *held_out_scores(group.monitor)))
             | {"ranked_by": group.monitor.name}
         )
     return rows
@@ -86,7 +86,7 @@ def trial_numbers(study: Study) -> Rows:
         {"run_id": trial.id, "status": trial.status, **settings.get(trial.id, {}), **trial.swept}
         | {name: trial.metrics.get(name) for name in (*SCORES, "val_loss", "epochs", "kept_epoch", "seconds")}
         | {"cause": trial.cause, "validation_set": sets.get(trial.id), "code_changed": Tag.CODE_CHANGED in trial.tags}
-        | {name: trial.metrics.get(name) for name in (*F1_SCORES, *held_out_scores(monitor))}
+        | {name: trial.metrics.get(name) for name in (*F1_SCORES, *trial.map_scores, *held_out_scores(monitor))}
         | {"monitor": trial.monitor.name, "ranked_by": monitor.name}
         | {"sweep": trial.tags.get(Tag.PARENT), "repeats_run": firsts.get(trial.id)}
         for trial in sorted(ranked(list(study.trials), monitor), key=lambda trial: sets.get(trial.id, math.inf))

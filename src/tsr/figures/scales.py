@@ -6,7 +6,8 @@ from tsr.analysis.intervals import Estimate
 from tsr.tracking.record import is_share, score_text
 
 WORDS = {"val_acc": "validation accuracy", "val_f1": "validation macro-F1", "val_loss": "validation loss"}
-SHORT = {"acc": "", "f1": " F1"}
+WORDS |= {"val_map50": "validation mAP50", "val_map": "validation mAP"}
+SHORT = {"acc": "", "f1": " F1", "map50": " mAP50", "map": " mAP"}
 
 
 class Scale(NamedTuple):
@@ -28,6 +29,11 @@ class Scale(NamedTuple):
     @property
     def axis(self) -> str:
         return self.words + ", %" * is_share(self.metric)
+
+    @property
+    def suffix(self) -> str:
+        """What follows a percentage to say what it is of. Accuracy goes without saying."""
+        return SHORT.get(self.metric.partition("_")[2], "")
 
     @property
     def column(self) -> str:

@@ -6,7 +6,7 @@
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -102,7 +102,7 @@ def _scales(finder: Finder, height: int, width: int) -> list[tuple[int, int]]:
     return sizes if torch.compiler.is_exporting() else list(dict.fromkeys(sizes))
 
 
-def _fitted(length: int, side: int, shorter: int, least: int) -> int:
+def _fitted(length: int, side: Any, shorter: Any, least: int) -> Any:
     """A thin strip is squeezed, where enlarging it evenly would take any amount of memory."""
     return torch.sym_min(length * side // shorter, torch.sym_max(length, 8 * least))
 

@@ -21,6 +21,7 @@ from tsr.inference.detection import OTHER, Detector, as_tensor, locate
 from tsr.inference.signs import MIN_SCORE, UNKNOWN, Sign, require_score
 from tsr.inference.threads import in_threads
 from tsr.models.finder import Finder
+from tsr.models.folding import folded
 from tsr.models.precision import full_precision
 from tsr.transforms.scaling import to_pixels
 
@@ -107,7 +108,7 @@ def _candidates(detector: Finder, image: Image.Image) -> list[Candidate]:
     with torch.no_grad(), full_precision(device.type):
         boxes, scores = locate(detector, to_pixels(as_tensor(np.asarray(image))[None].to(device)))
     shares = (boxes.cpu().numpy() / (2 * image.size)).tolist()
-    found = [Candidate(Box(*box, 1, 1), score) for box, score in zip(shares, scores.tolist(), strict=True)]
+    found = [Candidate(Box._make([*box, 1, 1]), score) for box, score in zip(shares, scores.tolist(), strict=True)]
     return sorted((c for c in found if c.score >= FOUND), key=lambda c: -c.score * extent(c.box))[:MOST]
 
 
@@ -166,7 +167,7 @@ class Recogniser:
     def pipeline(self) -> Detector:
         if self.detector is None:
             raise InputError("whole=True looks for no sign, so this model cannot detect. Load it without that.")
-        return self.classifier.detector(self.detector)
+        return folded(self.classifier).detector(folded(self.detector))
 
     def _predict(self, picture: Picture, top: int) -> tuple[Photo, Recognition]:
         """Most photos show their sign large, so all the pixels are read only if a few of them show none."""

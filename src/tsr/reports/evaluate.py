@@ -32,6 +32,7 @@ from tsr.data.readers.folder import class_names, named_tracks, names_every_track
 from tsr.data.readers.listing import list_signs, named_labels
 from tsr.data.readers.split_setting import named_splits
 from tsr.data.readers.tree import survey
+from tsr.data.scenes import SceneSet
 from tsr.data.signset import SignSet, Splits, origins_of
 from tsr.data.subset import Classes, class_ids, only_classes
 from tsr.errors import InputError, listed
@@ -43,9 +44,10 @@ from tsr.figures.photos import add_photos
 from tsr.inference.classifier import Classifier
 from tsr.inference.recogniser import Recogniser
 from tsr.inference.saliency import first_feature_maps, saliency
-from tsr.runs.datasets import DataChangedError, history_of, load_source
+from tsr.reports.evaluate_scenes import ExaminedScenes, examine_scenes
+from tsr.reports.model_data import data_config
+from tsr.runs.datasets import history_of, load_source
 from tsr.runs.held_out import ALL_IMAGES, History, choose
-from tsr.runs.reproduce import with_overrides
 from tsr.tracking.artifacts import CLASS_COUNTS, CONFIG
 from tsr.tracking.client import store_call
 from tsr.tracking.run import Run
@@ -55,7 +57,7 @@ log = logging.getLogger(__name__)
 METRICS = ("accuracy", "macro_f1", "top5_accuracy", "calibration_error")
 FOLDER_SOURCE = "tsr.data.sources.folder"
 # The files that one evaluation of a set may have, and the next may lack.
-OPTIONAL = re.compile(r"(mistakes|feature_maps|recall_by_size|photos_\d\d)\.png|photos\.csv")
+OPTIONAL = re.compile(r"(mistakes|missed_signs|false_boxes|feature_maps|recall_by_size|photos_\d\d)\.png|photos\.csv")
 NOT_CHOSEN = -2
 SPLIT_KEYS = ("data.val_share", "data.fold", "data.folds", "data.split_seed", "data.fraction", "data.seen_by")
 
@@ -119,22 +121,25 @@ class Examined:
         choices = self.classifier.probabilities(prepared, with_unknown=bool(self.photos)).argmax(1)
         return Looks(prepared, saliency(self.classifier, prepared, choices))
 
-    def attach(self, run: Run, files: dict[str, str | bytes]) -> None:
-        for file, content in files.items():
-            run.save(f"{self.name}/{file}", content)
-        with store_call():
-            for artifact in run.client.list_artifacts(run.id, self.name):
-                if OPTIONAL.fullmatch(file := artifact.path.rpartition("/")[2]) and file not in files:
-                    run.remove(artifact.path)
+    def metrics(self) -> dict[str, float]:
         summary = self.summary()
-        metrics = {key: summary[key] for key in METRICS if key in summary} | summary.get("photos", {})
-        run.log_once({f"{self.name}/{key}": value for key, value in metrics.items()})
+        return {key: summary[key] for key in METRICS if key in summary} | summary.get("photos", {})
+
+
+def attach(examined: Examined | ExaminedScenes, run: Run, files: dict[str, str | bytes]) -> None:
+    for file, content in files.items():
+        run.save(f"{examined.name}/{file}", content)
+    with store_call():
+        for artifact in run.client.list_artifacts(run.id, examined.name):
+            if OPTIONAL.fullmatch(file := artifact.path.rpartition("/")[2]) and file not in files:
+                run.remove(artifact.path)
+    run.log_once({f"{examined.name}/{key}": value for key, value in examined.metrics().items()})
 
 
 def evaluate(
     classifier: Classifier, model_name: str, run: Run | None, overrides: Sequence[str], composer: Composer,
     split: str | None = None, whole: bool = False,
-) -> Examined:  # fmt: skip
+) -> Examined | ExaminedScenes:  # fmt: skip
     with _noting_warnings() as warnings:
         examined = _examine(classifier, model_name, run, overrides, composer, split, whole)
     return replace(examined, warnings=list(dict.fromkeys(warnings)))
@@ -159,21 +164,16 @@ def _noting_warnings() -> Iterator[list[str]]:
 def _examine(
     classifier: Classifier, model_name: str, run: Run | None, overrides: Sequence[str], composer: Composer,
     split: str | None, whole: bool,
-) -> Examined:  # fmt: skip
-    for key in map(key_of, overrides):
-        if key.partition(".")[0] != "data" or key == "data.size":
-            raise InputError(f"'{key}' belongs to the trained model. evaluate takes data= and data.* overrides only.")
+) -> Examined | ExaminedScenes:  # fmt: skip
     saved = RunConfig.from_yaml(run.read(CONFIG), CONFIG) if run else None
     keys = set(map(key_of, overrides))
-    if saved and "data.root" in keys and "data" not in keys and "root" not in saved.data.source:
-        raise InputError("the run's data has no root. Say what kind the other is too, such as data=folder.")
     if ignored := sorted(keys & set(SPLIT_KEYS)):
         log.warning("tsr evaluate draws no split, so it ignores %s.", ", ".join(ignored))
     overrides = [line for line in overrides if key_of(line) not in SPLIT_KEYS]
-    config = _data_config(classifier, saved, overrides, composer)
+    config = data_config(classifier, saved, overrides, composer)
     history = history_of(run) if run else None
     set_up_process("cpu", int(saved.trainer.threads) if saved else 1)
-    if run and saved and not (split or overrides or saved.trainer.test or "test_acc" in run.record.metrics):
+    if run and saved and not (split or overrides or saved.trainer.test or run.record.is_tested):
         log.info("the run left its test set unscored, so this is the validation set. --split test scores it.")
         split = "val"
     untraceable = saved and not history and config.data.root and config.data.root == saved.data.root
@@ -198,8 +198,13 @@ def _examine(
         split, signs = choose(data, split, history)
         if split == "val" and saved and saved.trainer.keep == "best" and history and history.is_own(data):
             log.warning("the run chose its weights on the validation set, so the score may be too high.")
-        checked, others = _labels_to_check(data, split, history)
         as_in_run = bool(history and history.lists(split, signs) and not overrides)
+        if isinstance(signs, SceneSet):
+            if whole:
+                raise InputError("--whole looks for no sign, and this data has whole scenes. Add data.scenes=false.")
+            names = _names(config, model_name, split, as_in_run, signs.fingerprint)
+            return examine_scenes(Recogniser(classifier), signs, *names)
+        checked, others = _labels_to_check(data, split, history)
         signs = _in_model_classes(signs, data, classifier.class_names)
         fingerprint = signs.fingerprint
     evaluation, label_check = None, None
@@ -211,11 +216,16 @@ def _examine(
         label_check = check_labels(checked, others)
     elif not photos:
         raise InputError("every image is labelled -1, outside the model's classes, so none can be scored.")
+    guessed = config.data.source["_target_"] == FOLDER_SOURCE and not names_every_track(signs.origins)
+    name, title = _names(config, model_name, split, as_in_run, fingerprint)
+    return Examined(name, title, classifier, signs, evaluation, photos, label_check, guessed)
+
+
+def _names(config: RunConfig, model_name: str, split: str, as_in_run: bool, fingerprint: str) -> tuple[str, str]:
+    """The folder among the run's artifacts, and the page's title."""
     source = Path(config.data.root).stem if config.data.root else str(config.choices.get("data"))
     name = split if as_in_run else f"{re.sub('[^A-Za-z0-9]+', '-', source)[:40]}-{fingerprint[:8]}".strip("-")
-    title = f"{model_name}, on {source}: {split}"
-    guessed = config.data.source["_target_"] == FOLDER_SOURCE and not names_every_track(signs.origins)
-    return Examined(f"evaluation/{name}", title, classifier, signs, evaluation, photos, label_check, guessed)
+    return f"evaluation/{name}", f"{model_name}, on {source}: {split}"
 
 
 def _wanted_classes(
@@ -269,20 +279,6 @@ def _labels_to_check(data: Splits, split: str, history: History | None) -> tuple
         sets = data.with_sets({**sets, "train": data.train[~held], "val": data.train[held]}).present()
     names = [name for name in sets if split == ALL_IMAGES or (name == "test") == (split == "test")] or list(sets)
     return {name: sets[name] for name in names}, [signs for name, signs in sets.items() if name not in names]
-
-
-def _data_config(
-    classifier: Classifier, saved: RunConfig | None, lines: Sequence[str], composer: Composer
-) -> RunConfig:
-    if saved:
-        try:
-            return with_overrides(saved, lines, composer)
-        except DataChangedError as error:
-            log.warning("the data in %s has changed since the run.", error.config.data.root)
-            return composer.config(lines, error.config)
-    blueprint, config = classifier.blueprint, composer.config(lines, with_primary=False)
-    boxed = not blueprint.margin and config.choices["data"] != "folder" and "data.crop" not in map(key_of, lines)
-    return config.changed("data", size=blueprint.size, **({"crop": True} if boxed else {}))
 
 
 def _holds_photos(config: RunConfig, saved: RunConfig | None, history: History | None) -> bool:

@@ -11,6 +11,7 @@ from tsr.config.schema import RunConfig
 from tsr.data.signset import SignSet
 from tsr.errors import blame
 from tsr.figures.explore import explore_page
+from tsr.figures.scenes import scenes_page
 from tsr.runs.datasets import load_splits
 from tsr.tasks.classification.parts import added_by, augmentations
 from tsr.transforms.pipeline import Preprocessing
@@ -29,6 +30,9 @@ def explore_files(composer: Composer, overrides: Sequence[str]) -> dict[str, str
         return {name: config if name == chosen else composer.option(group, name, overrides) for name in names}
 
     splits = load_splits(config.data)
+    title = f"Data: {config.choices['data']}" + (f" in {config.data.root}" if config.data.root else "")
+    if config.data.scenes:
+        return scenes_page(title, splits).files("index.html")
     sample = (signs := _sample(splits.train)).images[:]
     preprocessed = {name: Preprocessing(c.preprocessing)(sample) for name, c in options("preprocessing").items()}
     augmenting = {str(config.choices["augmentation"]): config} if config.augmentation else options("augmentation")
@@ -40,7 +44,6 @@ def explore_files(composer: Composer, overrides: Sequence[str]) -> dict[str, str
     }
     balancing = config if config.balance else composer.option("balance", "rotate", overrides)
     balance = str(balancing.choices["balance"]), added_by(balancing.balance, splits.train)
-    title = f"Data: {config.choices['data']}" + (f" in {config.data.root}" if config.data.root else "")
     page = explore_page(title, splits, balance, {"original": sample} | preprocessed, {"original": sample} | augmented)
     return page.files("index.html")
 

@@ -18,7 +18,7 @@ from tsr.tracking.record import FINISHED, RunRecord
 from tsr.tracking.run import Run
 from tsr.tracking.store import Store
 
-HIGHER_IS_BETTER = {"val_acc": True, "val_f1": True, "val_loss": False}
+HIGHER_IS_BETTER = {"val_acc": True, "val_f1": True, "val_loss": False, "val_map50": True, "val_map": True}
 PREDICTIONS = "val/predictions.npz"
 MOST_RESAMPLED = 100  # trials. Of more, one stands for its group: seeds hardly change a standard error
 

@@ -179,7 +179,7 @@ class Sweep:
                 self.records[number] = Run(self.store.client, record).refresh()
         if (best := leader(self.ranking)) and self.search and self.configs[0].trainer.test:
             for record in filter(None, map(self.records.get, self.search.numbers(best.draw))):
-                if record.status == FINISHED and "test_acc" not in record.metrics:
+                if record.status == FINISHED and not record.is_tested:
                     self._test(self.search, Run(self.store.client, record))
         name_best(self.parent, self.ranking)
         missing = [record.status for record in self.records.values() if not record.is_done]

@@ -50,6 +50,7 @@ SCHEDULED, RUNNING, FINISHED, FAILED, KILLED, PRUNED = "SCHEDULED", "RUNNING", "
 DELETED = "DELETED"
 SCORES = ("train_acc", "val_acc", "test_acc")
 F1_SCORES = ("train_f1", "val_f1", "test_f1")
+MAP_SCORES = ("val_map50", "test_map50", "val_map", "test_map")  # of detection
 
 
 @dataclass(frozen=True)
@@ -117,6 +118,15 @@ class RunRecord:
         return value if math.isfinite(value) else None
 
     @property
+    def is_tested(self) -> bool:
+        return "test_acc" in self.metrics or "test_map50" in self.metrics
+
+    @property
+    def map_scores(self) -> list[str]:
+        """Those that it has, which only detection logs."""
+        return [name for name in MAP_SCORES if name in self.metrics]
+
+    @property
     def cause(self) -> str:
         return self.tags.get(Tag.CAUSE, "")
 
@@ -135,7 +145,7 @@ def score_text(value: float, sign: str = "") -> str:
 
 def is_share(metric: str) -> bool:
     """Whether it is known to lie between 0 and 1. A user's metric may have any range, whatever its name."""
-    return metric in SCORES or metric in F1_SCORES
+    return metric in SCORES or metric in F1_SCORES or metric in MAP_SCORES
 
 
 def held_out_scores(monitor: Monitor) -> tuple[str, str]:
@@ -145,6 +155,8 @@ def held_out_scores(monitor: Monitor) -> tuple[str, str]:
 
 def shown_scores(monitor: Monitor) -> list[str]:
     """The columns of a table of runs."""
+    if monitor.name in MAP_SCORES:
+        return list(MAP_SCORES)
     return list(dict.fromkeys([*SCORES, *F1_SCORES[1:], *held_out_scores(monitor)]))
 
 

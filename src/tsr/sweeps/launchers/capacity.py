@@ -67,7 +67,8 @@ def is_stock(config: RunConfig) -> bool:
 
 
 def _is_small(config: RunConfig) -> bool:
-    return try_components(config).multiply_adds * config.data.batch_size <= SMALL
+    """A detector validates in threads of its own, which cannot take turns on a GPU."""
+    return not config.detection and try_components(config).multiply_adds * config.data.batch_size <= SMALL
 
 
 def _gpus_for(configs: Sequence[RunConfig]) -> int:

@@ -45,7 +45,7 @@ class DetectorModule(TaskModule):
             classifier.network.requires_grad_(False)
         super().__init__(classifier, recipe)
         self.scenery, self.val_scenes = scenery, val
-        self.loss, self.augment = naming or (None, None)
+        self.loss, self.augment = naming and naming.loss, naming and naming.augment
         self.losses: list[Tensor] = []
         self.examined: list[tuple[Scene, Answers]] = []
 

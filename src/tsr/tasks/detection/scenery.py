@@ -38,7 +38,7 @@ class Pasting(nn.Module):
         self.cutouts = torch.empty(0)  # uint8 (N, H, W, 4). As a buffer, weight averaging would copy it each step
 
     def into(self, views: Views) -> Views:
-        """The first of them, which are any, as batches are shuffled. A sign is left out where it would cover another."""
+        """Into the first views, as batches are shuffled. A sign is left out where it would cover another."""
         if not (count := round(self.real * len(views.pixels))):
             return views
         pixels, box, present = self.stage.with_sign(views.pixels[:count], self._some(views.pixels, count))

@@ -58,7 +58,7 @@ class Detection:
     def rehearse(self, splits: Splits | None) -> Rehearsal:
         source = self._source
         names = splits.model_classes if splits else source.class_names if source else CLASS_NAMES
-        box = np.float32([[8, 8, 40, 40]])
+        box = np.array([[8, 8, 40, 40]], np.float32)
         scene = Scene(lambda: np.zeros((64, 64, 3), np.uint8), box, np.zeros(1, np.int64))
         module = self._module(names, np.arange(len(names)), [scene], with_material=False)
         side, labels = _tile_side(module.finder), torch.full((8, BOXES), EMPTY)
@@ -74,7 +74,7 @@ class Detection:
 
     def set_up(self, splits: Splits) -> Training:
         labels = np.concatenate([scene.labels for scene in _scenes(splits.train).scenes])
-        val = splits.val and _scenes(splits.val)
+        val = _scenes(splits.val) if splits.val else None
         module = self._module(splits.model_classes, labels[labels >= 0], val.scenes if val else [], with_material=True)
         rows = Examples((val.images, np.arange(len(val))), VAL_BATCH) if val else None
         data = MemoryData(self._examples(splits, module), rows)

@@ -66,7 +66,7 @@ def _jobs(scenes: Sequence[Scene]) -> list[_Job]:
     labels = np.concatenate([scene.labels for scene in scenes])
     counts = np.bincount(labels[labels != IGNORED] + 1, minlength=1)
     weights = np.maximum(counts, 1) ** -0.5
-    repeats = np.rint(SIGN_TILES * weights / max(weights @ counts, 1)).clip(1, MOST_REPEATS).astype(int)
+    repeats = np.rint(SIGN_TILES * weights / max(float(weights @ counts), 1)).clip(1, MOST_REPEATS).astype(int)
     plain = min(max(PLAIN_TILES // len(scenes), 1), MOST_PLAIN)
     return [
         _Job(seed, scene, np.where(scene.labels == IGNORED, 0, repeats[(scene.labels + 1).clip(0)]), plain)
@@ -135,7 +135,7 @@ def _listed(scene: Scene, window: np.ndarray, side: int, first: int) -> tuple[np
     rows = rows[
         np.lexsort((-(boxes[rows, 2:] - boxes[rows, :2]).prod(1), scene.labels[rows] == IGNORED, rows != first))
     ]
-    listed, labels = np.tile(np.float32([0, 0, 1, 1]), (BOXES, 1)), np.full(BOXES, EMPTY)
+    listed, labels = np.tile(np.array([0, 0, 1, 1], np.float32), (BOXES, 1)), np.full(BOXES, EMPTY)
     listed[: len(rows)], labels[: len(rows)] = boxes[rows[:BOXES]], scene.labels[rows[:BOXES]]
     if len(rows) > BOXES:
         rest = boxes[rows[BOXES - 1 :]]
