@@ -4,9 +4,12 @@ from fractions import Fraction
 
 import av
 import numpy as np
+from PIL import Image
+
+from tsr.data.drawn.drawings import draw_sign
 
 CODECS = {"webm": "libvpx-vp9", "avi": "mpeg4", "mpg": "mpeg2video", "wmv": "wmv2"}
-SOUNDS = {"webm": "libopus", "avi": "pcm_s16le", "mpg": "mp2", "wmv": "mp2"}
+SOUNDS = {"webm": "libopus", "avi": "mp2", "mpg": "mp2", "wmv": "mp2"}
 QUICK = {"libx264": {"preset": "veryfast", "crf": "16"}, "libvpx-vp9": {"deadline": "realtime", "cpu-used": "8"}}
 
 
@@ -54,3 +57,15 @@ def blank_out(path, share=0.4, length=0.1):
     content[start : start + length] = bytes(length)
     path.write_bytes(content)
     return path
+
+
+def passing(count, labels=(14, 13)):
+    """Frames in which the signs on one pole draw nearer."""
+    sky = Image.linear_gradient("L").resize((192, 128)).point(lambda value: 190 - value // 3).convert("RGB")
+    drawings, frames = [draw_sign(label) for label in labels], []
+    for number in range(count):
+        frames.append(scene := sky.copy())
+        for row, drawing in enumerate(drawings):
+            sign = drawing.resize((side := 40 + number, side))
+            scene.paste(sign, (60 + 6 * number, 62 + (row - 1) * side + 4 * row), sign)
+    return [np.asarray(frame) for frame in frames]

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 from cli import TINY
+from clips import passing, write_clip
 from samples import picture
 
 from tsr.data.drawn.drawings import draw_sign
@@ -56,6 +57,7 @@ def project(trained):
     shutil.copytree(CHECKOUT / "examples", trained.folder / "examples")
     trained.write("config.yaml", trained.newest.read("config.yaml").decode())
     draw_sign(14).convert("RGB").save(trained.folder / "photo.jpg")
+    write_clip(trained.folder / "drive.mp4", passing(8))
     return trained
 
 

@@ -92,7 +92,7 @@ class _View:
 
     def pixels(self, frame: av.VideoFrame) -> np.ndarray:
         is_plain_hd = frame.colorspace == UNSPECIFIED and (frame.width >= 1280 or frame.height > 576)
-        pixels = self.reformatter.reformat(
+        pixels: np.ndarray = self.reformatter.reformat(
             frame,
             self.width,
             self.height,

@@ -1,31 +1,27 @@
 """Decoding a video file with FFmpeg, and noticing damage, which FFmpeg mostly passes over in silence."""
 
-import logging
 import os
-import threading
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
+from itertools import pairwise
 from pathlib import Path
 from typing import BinaryIO
 
 import av
-import av.logging
 from av.container import InputContainer
 from av.stream import Disposition
+
+from tsr.data.video_damage import structural_fault
 
 MAX_PIXELS = 8192 * 4320
 # FFmpeg reads through a file that is already open. With no protocol, and no format that names other files, it
 # cannot open anything else.
 OPTIONS = {"format_whitelist": "mov,matroska,avi,mpegts,mpeg,flv,asf", "protocol_whitelist": "none"}
-MATROSKA = "matroska,webm"
-TS_PACKETS = (188, 192, 204)  # the lengths that those of a transport stream may have
 NO_VIDEO = (
     "it is not a video in a format that tsr reads, such as MP4, MOV, MKV, AVI, WebM or TS, "
     "or it was cut short before its index was written"
 )
-
-_listening = threading.Lock()  # FFmpeg's log belongs to the process
-logging.getLogger("libav").addHandler(logging.NullHandler())  # for a decoder's thread that logs just too late
 
 
 class VideoFile:
@@ -51,50 +47,43 @@ class VideoFile:
         for packet in self._packets():
             yield from self._decode(packet)
         yield from self._decode(None)
-        if self._is_cut_short():
-            self.fault = "it is cut short"
+        self.fault = structural_fault(self.file, self.size, self.container.format.name) or self.fault
 
-    def note_damage(self) -> None:
+    def _note_damage(self) -> None:
         self.fault = "it is damaged or cut short"
 
     def _decode(self, packet: av.Packet | None) -> list[av.VideoFrame]:
         try:
             frames = self.stream.cctx.decode(packet)
         except av.FFmpegError:
-            self.note_damage()
+            self._note_damage()
             return []
         if any(frame.is_corrupt or frame.decode_error_flags for frame in frames):
-            self.note_damage()
+            self._note_damage()
         return frames
 
     def _packets(self) -> Iterator[av.Packet]:
-        packets, count, started = self.container.demux(self.stream), 0, False
+        is_broadcast = self.container.format.name == "mpegts"
+        packets, count, started = self.container.demux(self.stream), 0, not is_broadcast
+        recent: deque[av.Packet] = deque(maxlen=4)
         while packet := self._next(packets):
             count, self.position = count + 1, packet.pos or self.position
-            # A piece of a longer recording may begin with frames that build on earlier ones. That is no damage.
-            if started := started or packet.is_keyframe or self.container.format.name != "mpegts":
+            recent.append(packet)
+            # A transport stream's packets are also marked where two intact recordings were joined.
+            if any(packet.is_corrupt for packet in recent) and (not is_broadcast or _skips_frames(recent)):
+                self._note_damage()
+            # A piece of one may begin with frames that build on earlier ones. That is no damage either.
+            if started := started or packet.is_keyframe:
                 yield packet
         if count < len(self.stream.index_entries):
-            self.note_damage()
+            self._note_damage()
 
     def _next(self, packets: Iterator[av.Packet]) -> av.Packet | None:
         try:
-            with _complaints() as complaints:
-                packet = next((packet for packet in packets if packet.size), None)
+            return next((packet for packet in packets if packet.size), None)
         except av.FFmpegError, OSError:
-            self.note_damage()
+            self._note_damage()
             return None
-        if MATROSKA in complaints or (packet and packet.is_corrupt):
-            self.note_damage()
-        return packet
-
-    def _is_cut_short(self) -> bool:
-        """By what the file says of its own length. Its duration would not do: intact files get that wrong."""
-        if self.container.format.name == "avi":
-            return _riff_end(self.file) > self.size
-        if self.container.format.name == "mpegts":
-            return all(self.size % length for length in TS_PACKETS)
-        return any(entry.pos + entry.size > self.size for entry in self.stream.index_entries)
 
 
 @contextmanager
@@ -103,46 +92,17 @@ def open_video(path: Path) -> Iterator[VideoFile]:
     with ExitStack() as stack:
         file = stack.enter_context(path.open("rb"))
         try:
-            with _complaints() as complaints:  # opening reads ahead, in a short file to its end
-                container = stack.enter_context(av.open(file, "r", container_options=OPTIONS))
+            container = stack.enter_context(av.open(file, "r", container_options=OPTIONS))
         except (av.FFmpegError, OSError) as error:
             raise ValueError(NO_VIDEO) from error
-        video = VideoFile(container, file)
-        if MATROSKA in complaints:
-            video.note_damage()
-        yield video
+        yield VideoFile(container, file)
+
+
+def _skips_frames(packets: Iterable[av.Packet]) -> bool:
+    stamped = [(packet.dts, packet.duration) for packet in packets if packet.dts is not None]
+    return any(step and 1.5 * step < later - earlier < 300 * step for (earlier, step), (later, _) in pairwise(stamped))
 
 
 def require_size(width: int, height: int) -> None:
     if width * height > MAX_PIXELS:
         raise ValueError(f"its frames have {width}×{height} pixels, and the limit is {MAX_PIXELS:,}. Scale it down")
-
-
-@contextmanager
-def _complaints() -> Iterator[set[str]]:
-    """The parts of FFmpeg that logged an error in the block.
-
-    Matroska's reader reports damage in no other way. Others also complain about intact files.
-    """
-    names: set[str] = set()
-    with _listening, av.logging.Capture() as logs:
-        level, skipping = av.logging.get_level(), av.logging.get_skip_repeated()
-        av.logging.set_level(av.logging.ERROR)
-        av.logging.set_skip_repeated(False)
-        try:
-            yield names
-        finally:
-            av.logging.set_level(level)
-            av.logging.set_skip_repeated(skipping)
-        names.update(name for severity, name, _ in logs if severity <= av.logging.ERROR)
-
-
-def _riff_end(file: BinaryIO) -> int:
-    """Where an AVI file should end. A large one has several parts, and one that was streamed gives no length."""
-    end = 0
-    while True:
-        file.seek(end)
-        header = file.read(8)
-        if header[:4] != b"RIFF" or header[4:] == b"\xff" * 4:
-            return end
-        end += 8 + int.from_bytes(header[4:], "little")

@@ -14,6 +14,7 @@ MEMORY = 0.4  # seconds of sightings that a forecast rests on
 JITTER = 0.25  # sign widths by which a box strays from one frame to the next: the detector's noise, and shaking
 SWERVE = 1.5  # sign widths a second by which a known speed may be off
 UNKNOWN_SPEED = 10  # the same for a sign that has been seen once
+UPRIGHT = 0.4  # the share of either that holds up and down: a vehicle turns far more than it pitches
 
 
 class Place(NamedTuple):
@@ -33,7 +34,8 @@ class Forecast(NamedTuple):
     x: float
     y: float
     size: float
-    spread: float  # the standard deviation of x and y, in sign widths
+    x_spread: float  # standard deviations, in sign widths
+    y_spread: float
     size_spread: float  # of the size's logarithm
 
 
@@ -60,9 +62,10 @@ class Motion:
         scale = 1 / max(1 - self.growth * wait, 0.4)
         across, down, size = self.across * wait * scale, self.down * wait * scale, last.size * scale
         doubt = min(UNKNOWN_SPEED, SWERVE + JITTER / max(self.span, 1e-6))
-        spread = math.hypot(JITTER, doubt * wait, 0.25 * math.hypot(across, down) / size)
+        x_spread = math.hypot(JITTER, doubt * wait, 0.25 * across / size)
+        y_spread = math.hypot(JITTER, UPRIGHT * doubt * wait, 0.25 * down / size)
         size_spread = math.hypot(0.15, (0.4 if self.span else 1) * wait, 0.5 * math.log(scale))
-        return Forecast(last.x + across, last.y + down, size, spread, size_spread)
+        return Forecast(last.x + across, last.y + down, size, x_spread, y_spread, size_spread)
 
 
 def _slope(xs: np.ndarray, ys: np.ndarray, damping: float) -> float:

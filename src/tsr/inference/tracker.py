@@ -94,11 +94,12 @@ class Tracker:
 
     def _costs(self, time: float, signs: Sequence[Sign]) -> np.ndarray:
         """Tracks × signs. Distances are squared, so signs on one pole keep their order when a bump shifts them all."""
-        x, y, size, spread, size_spread = np.array([track.motion.forecast(time) for track in self.tracks]).T[..., None]
+        forecasts = np.array([track.motion.forecast(time) for track in self.tracks])
+        x, y, size, x_spread, y_spread, size_spread = forecasts.T[..., None]
         _, seen_x, seen_y, seen_size = np.array([Place.of(sign.box, time) for sign in signs]).T
-        distances = np.hypot(seen_x - x, seen_y - y) / np.sqrt(size * seen_size)
+        distances = np.hypot((seen_x - x) / x_spread, (seen_y - y) / y_spread) / np.sqrt(size * seen_size)
         # The logarithm makes a vague forecast give way to an exact one.
-        costs = (distances / spread) ** 2 / 2 + 2 * np.log(spread / JITTER)
+        costs = distances**2 / 2 + np.log(x_spread * y_spread / JITTER**2)
         costs += (np.log(seen_size / size) / size_spread) ** 2 / 2
         ours, theirs = _roots([track.votes for track in self.tracks]), _roots([sign.probabilities for sign in signs])
         costs += OTHER_CLASS * (1 - ours @ theirs.T)
