@@ -92,14 +92,17 @@ class _View:
 
     def pixels(self, frame: av.VideoFrame) -> np.ndarray:
         is_plain_hd = frame.colorspace == UNSPECIFIED and (frame.width >= 1280 or frame.height > 576)
-        pixels: np.ndarray = self.reformatter.reformat(
-            frame,
-            self.width,
-            self.height,
-            "rgb24",
-            src_colorspace=Colorspace.ITU709 if is_plain_hd else None,  # as players assume
-            src_color_range=frame.color_range,
-            threads=1,
-        ).to_ndarray()
+        try:
+            pixels: np.ndarray = self.reformatter.reformat(
+                frame,
+                self.width,
+                self.height,
+                "rgb24",
+                src_colorspace=Colorspace.ITU709 if is_plain_hd else None,  # as players assume
+                src_color_range=frame.color_range,
+                threads=1,
+            ).to_ndarray()
+        except av.FFmpegError as error:
+            raise ValueError("FFmpeg cannot turn its colours into RGB. Convert it to BT.709") from error
         pixels = cv2.transpose(pixels) if self.transposed else pixels
         return pixels if self.flip is None else cv2.flip(pixels, self.flip)
