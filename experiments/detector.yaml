@@ -1,4 +1,4 @@
-# The detector that ships with tsr, from random weights. It keeps the classifier of init_from, a run of experiment=photos.
+# The detector that ships with tsr. It grows that of init_from, a run of experiment=photos, and keeps its classifier.
 #   tsr train experiment=detector init_from=RUN data.root=GTSDB detection.paste.signs.root=GTSRB
 # Scores and times: src/tsr/inference/shipped/README.md
 defaults:
@@ -8,7 +8,7 @@ defaults:
 data:
   batch_size: 256
 detection:
-  pretrained: false
+  pretrained: stages
   classifier: keep
   unlabelled: 0.72  # that run's detector has seen no real scene, and less sure finds are mostly windows and lamps
   paste:

@@ -4,6 +4,7 @@ import base64
 import io
 import json
 import os
+import re
 import shlex
 import socket
 import subprocess
@@ -14,6 +15,7 @@ from pathlib import Path
 import albumentations as A
 import grimp
 import numpy as np
+import onnx
 import onnxruntime
 import psutil
 import pytest
@@ -23,6 +25,8 @@ from cli import wait_until
 from servers import free_port
 from test_photos import draw_sign, street
 
+import tsr
+from tsr.data.drawn.roads import draw_scene
 from tsr.inference.classifier import Classifier
 from tsr.tracking.registry import FOR_BACKBONES, PACKAGES
 from tsr.transforms.arithmetic import as_arithmetic
@@ -38,6 +42,11 @@ def listens(port):
 
 
 def opened(path):
+    """Every graph must suit onnxruntime 1.17, and runtimes that can do nothing with bytes but cast them."""
+    model = onnx.load(path)
+    onnx.checker.check_model(model)
+    assert model.ir_version <= 9 and {o.version for o in model.opset_import if not o.domain} == {18}
+    assert {node.op_type for node in model.graph.node if model.graph.input[0].name in node.input} == {"Cast"}
     session = onnxruntime.InferenceSession(path)
     return session, session.get_modelmeta().custom_metadata_map
 
@@ -61,6 +70,36 @@ def test_the_shipped_classifier_exports_with_its_unknown_class(empty):
     stop = np.asarray(street(draw_sign(14), (0, 0, 640, 480)).resize((48, 48)))
     (found,) = session.run(None, {"images": np.stack([stop, np.full_like(stop, 200)])})
     assert [json.loads(metadata["class_names"])[label] for label in found.argmax(1)] == ["Stop", "unknown"]
+
+
+@pytest.mark.slow
+def test_a_detectors_graph_gives_the_signs_of_any_frame(empty):
+    empty.tsr("export", "--detector", "--out", "detector.onnx")
+    (session, metadata), model = opened(empty.folder / "detector.onnx"), tsr.load()
+    assert json.loads(metadata["class_names"]) == list(model.class_names)
+    frames = [draw_scene(1283, 721, 5, [14, 2, 38]).pixels(), np.asarray(street(draw_sign(13), (40, 20, 600, 470)))]
+    frames += [np.full(shape, 128, np.uint8) for shape in ((1, 1, 3), (3, 2000, 3), (90, 50, 3))]
+    for frame, expected in zip(frames, ({14, 2, 38}, {13}, set(), set(), set()), strict=True):
+        (boxes, class_ids, scores), signs = session.run(None, {"frame": frame}), model.detect(frame)
+        assert class_ids.tolist() == [sign.class_id for sign in signs] and set(class_ids) == expected
+        assert scores == pytest.approx([sign.score for sign in signs], abs=0.01)
+        assert boxes.flatten() == pytest.approx([value for sign in signs for value in sign.box], abs=0.6)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("options", [(), ("--detector",)], ids=["classifier", "detector"])
+def test_int8_is_smaller_and_nearly_as_accurate(empty, options):
+    data = "data=synthetic", "data.tracks=4", "data.frames=2"
+    said = empty.tsr("export", *data, *options, "--int8", "--out", "small.onnx").out
+    before, after = re.findall(r"([\d.]+) MB +[\d.]+ ms +([\d.]+)%", said)
+    opened(empty.folder / "small.onnx")
+    assert float(after[0]) == round((empty.folder / "small.onnx").stat().st_size / 1e6, 2) < 0.6 * float(before[0])
+    assert float(after[1]) > float(before[1]) - 8 > 50
+
+
+def test_a_detector_cannot_hold_a_histogram_method(trained):
+    assert "has CLAHE" in trained.refuses("export", "latest", "--detector", "--out", "run.onnx")
+    assert "ends in .onnx" in trained.refuses("export", "--int8", "--out", "run.safetensors")
 
 
 @pytest.mark.parametrize("transform", [ToHSV(), A.ToGray(1, "average", p=1), A.ToGray(3, "average", p=1)])

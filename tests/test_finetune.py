@@ -38,6 +38,17 @@ def test_a_run_names_the_shipped_model_and_finds_it_after_an_upgrade(tmp_path, m
     assert (found.init_from, found.init_hash) == (str(tmp_path / "shipped.safetensors"), config.init_hash)
 
 
+def test_a_run_that_started_from_the_shipped_classifier_outlasts_a_new_detector():
+    config = Composer().config(["init_from=shipped"])
+    earlier = config.model_copy(update={"init_hash": "ddaa868e79ff38cc"})
+    assert init_from.find_source(earlier) == config
+    with pytest.raises(init_from.SourceChangedError):
+        init_from.find_source(earlier.model_copy(update={"photos": {"finder": {}}}))
+    model = Classifier.from_file(init_from.SHIPPED)
+    model.finder = None
+    assert model.fingerprint == "af9d72261dbfebe1"  # or that earlier hash must no longer be accepted
+
+
 @settings(derandomize=True, database=None, deadline=None)
 @given(
     counts=st.lists(st.integers(0, 60), min_size=2, max_size=6).filter(any),

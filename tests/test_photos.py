@@ -191,7 +191,7 @@ def test_loading_imports_none_of_the_training_stack():
     program = "import sys, numpy, tsr; tsr.load().predict(numpy.zeros((9, 9, 3), 'uint8')); print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True).stdout.split()
     assert "torch" in loaded and not {"pytorch_lightning", "hydra", "mlflow", "albumentations"} & set(loaded)
-    assert SHIPPED.stat().st_size < 3_000_000
+    assert SHIPPED.stat().st_size < 4_000_000
 
 
 def test_a_model_file_cannot_name_code(tmp_path):

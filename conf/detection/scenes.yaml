@@ -4,7 +4,7 @@ finder:
   widths: [16, 32, 48, 64]
   side: 64
   road_scenes: true
-pretrained: true  # start from the detector of init_from, or else from the shipped one
+pretrained: true  # start from the detector of init_from, or else the shipped one. stages: from only its backbone
 classifier: auto  # learn, or keep that of init_from. auto keeps one that knows GTSRB's classes, if the data has those
 unlabelled: 0.5  # what the starting model finds with this score is not learnt as background. null: it is
 camera:

@@ -9,6 +9,8 @@ from typing import Any
 from tsr.trust import ALWAYS, targets_in, within
 
 UNRECORDED = "unrecorded"
+# The hashes of shipped model files that had today's classifier, and another detector.
+SAME_CLASSIFIER = ("ddaa868e79ff38cc",)
 
 
 def migrate_config(values: Any, version: int) -> Any:

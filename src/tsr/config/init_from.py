@@ -16,7 +16,7 @@ from tsr.files import file_hash, moved_here
 from tsr.inference.classifier import Classifier
 from tsr.inference.model_file import MAX_BYTES
 from tsr.inference.recogniser import SHIPPED
-from tsr.migrations import UNRECORDED
+from tsr.migrations import SAME_CLASSIFIER, UNRECORDED
 from tsr.scope import once_per_call
 from tsr.tracking.artifacts import MODEL
 from tsr.tracking.record import TRAINING
@@ -107,6 +107,8 @@ def find_source(config: RunConfig) -> RunConfig:
             _warn_unchecked(file)
         if file.is_file() and wanted in (UNRECORDED, _file_hash(file)):
             return config.model_copy(update=pinned(place))
+    if saved == SHIPPED_MODEL and wanted in SAME_CLASSIFIER and not config.photos:  # it takes nothing else
+        return config.model_copy(update=pinned(saved))
     if not path.is_file():
         raise InputError(f"'init_from' is {path}, which is gone. Put that file there, or in the working directory.")
     message = f"'init_from' is {saved}, which has been replaced since this run was set up. Put the old file back."

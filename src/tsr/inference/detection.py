@@ -51,7 +51,7 @@ class Detector(nn.Module):
 
     def forward(self, frame: Tensor, min_score: float) -> Found:
         """For uint8 RGB (H, W, 3)."""
-        pixels = frame[None].float().permute(0, 3, 1, 2)
+        pixels = frame.float()[None].permute(0, 3, 1, 2)
         boxes, is_sign = locate(self.finder, pixels)
         probabilities = self.name(cut_out(pixels, scaled(boxes, 1 + 2 * self.margin)[None], self.size))
         class_ids, certainty = decide(probabilities)

@@ -54,7 +54,7 @@ class _Probabilities(nn.Module):
 
 class _Classifying(_Probabilities):
     def forward(self, images: Tensor) -> Tensor:
-        return super().forward(to_pixels(images.float()))  # cast first: few runtimes transpose bytes
+        return super().forward(to_pixels(images.float()))
 
 
 class _Naming(_Probabilities):
@@ -153,7 +153,18 @@ def _trace(graph: nn.Module, name: str, example: np.ndarray, axes: dict[int, str
     for part in (model.graph, *model.graph.node, *model.graph.input, *model.graph.output, *model.graph.value_info):
         del part.metadata_props[:]
     model.ir_version = IR_VERSION
+    _cast_first(model.graph)
     return model
+
+
+def _cast_first(graph: Any) -> None:
+    """Few runtimes can do more with bytes than cast them, and the exporter takes even the sizes from the input."""
+    name = graph.input[0].name
+    (cast,) = (node for node in graph.node if node.op_type == "Cast" and node.input[0] == name)
+    graph.node.remove(cast)
+    for node in graph.node:
+        node.input[:] = [cast.output[0] if source == name else source for source in node.input]
+    graph.node.insert(0, cast)
 
 
 def _described(model: Any, class_names: Sequence[str], first: str) -> bytes:

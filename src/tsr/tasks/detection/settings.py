@@ -42,7 +42,7 @@ class Paste(Cutouts):
 
 class Settings(Section):
     finder: Spec
-    pretrained: bool
+    pretrained: bool | Literal["stages"]
     classifier: Literal["auto", "learn", "keep"]
     unlabelled: Annotated[float, Field(gt=0, le=1)] | None
     camera: Spec | None

@@ -56,7 +56,7 @@ class Detection:
         return monitor
 
     def rehearse(self, splits: Splits | None) -> Rehearsal:
-        source = self._source
+        source, _ = self._source, self.monitor
         names = splits.model_classes if splits else source.class_names if source else CLASS_NAMES
         box = np.array([[8, 8, 40, 40]], np.float32)
         scene = Scene(lambda: np.zeros((64, 64, 3), np.uint8), box, np.zeros(1, np.int64))
@@ -104,7 +104,7 @@ class Detection:
     def _teacher(self) -> Classifier | None:
         """The model whose detector the run starts from, if it does, and which points out unlabelled signs."""
         source = self._source
-        if source and source.finder and (source.finder.road_scenes or not self.settings.pretrained):
+        if source and source.finder and (source.finder.road_scenes or self.settings.pretrained is not True):
             return source
         return load_model(SHIPPED_MODEL) if self.settings.pretrained else None
 
@@ -125,14 +125,8 @@ class Detection:
             raise InputError("detection takes only the transforms under 'augmentation.batch'. Set augmentation=none.")
         if source:
             model.start_from(source, with_detector=False)
-        if settings.pretrained:
-            assert teacher and teacher.finder
-            if teacher.blueprint.finder != settings.finder:
-                raise InputError(
-                    "'detection.finder' is not the network of the detector that this run would start from. "
-                    "Leave it as it is, or set detection.pretrained=false to start from random weights."
-                )
-            finder.load_state_dict(teacher.finder.state_dict())
+        if settings.pretrained and teacher and teacher.finder:
+            _take_weights(finder, teacher.finder, only_stages=settings.pretrained == "stages")
         naming = None
         if self._learns_names(model):
             seed_epoch(config.seed, 0)  # a loss may have weights of its own
@@ -170,6 +164,19 @@ class Detection:
                 results.metrics[f"{name}_se"] = _standard_error(detections, score, signs.labels)
             results.files[f"{split}/per_class.csv"] = per_class_csv(detections, signs.class_names)
         return results
+
+
+def _take_weights(finder: Finder, source: Finder, only_stages: bool) -> None:
+    try:
+        if only_stages:
+            finder.stages.load_state_dict(source.stages[: len(finder.stages)].state_dict())
+        else:
+            finder.load_state_dict(source.state_dict())
+    except RuntimeError as error:
+        raise InputError(
+            "'detection.finder' is not the network of the detector that this run would start from. "
+            "Leave it as it is, or set detection.pretrained=false to start from random weights."
+        ) from error
 
 
 def _standard_error(detections: Detections, name: str, strata: np.ndarray) -> float:
