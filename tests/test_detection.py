@@ -93,10 +93,13 @@ def test_an_ignored_region_teaches_nothing():
 
 def test_unlabelled_signs_are_ignored_unless_the_set_never_labels_their_kind():
     scenes = [scene_of([square(0)], [0])] * 6
-    signs = found((square(1), 14, 0.9), (square(100), 14, 0.9), (square(200), 17, 0.9), (square(300), -1, 0.9))
-    marked = with_unlabelled(scenes, [signs] * 6)[0]
-    assert marked.labels.tolist() == [0, IGNORED, OUT_OF_CLASS, IGNORED]
-    assert marked.boxes[:, 0].tolist() == [0, 100, 200, 300]
+    signs = found(
+        (square(1), 14, 0.9), (square(100), 14, 0.9), (square(200), 17, 0.9), (square(300), -1, 0.9),
+        (square(400), 17, 0.3),
+    )  # fmt: skip
+    marked = with_unlabelled(scenes, [signs] * 6, sure=0.5)[0]
+    assert marked.labels.tolist() == [0, IGNORED, OUT_OF_CLASS, IGNORED, EMPTY]
+    assert marked.boxes[:, 0].tolist() == [0, 100, 200, 300, 400]
 
 
 def test_a_view_and_its_inverse_agree():

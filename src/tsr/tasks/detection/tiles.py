@@ -10,14 +10,15 @@ from PIL import Image
 
 from tsr.data.lazy import Images
 from tsr.data.mapped import stacked
-from tsr.data.scenes import IGNORED, Scene
+from tsr.data.scenes import IGNORED, OUT_OF_CLASS, Scene
 from tsr.processes import map_on_cores
 from tsr.progress import Bar
 
-EMPTY = -3  # the label of a place in a tile's list that holds no box
+EMPTY = -3  # the label of a place in a tile's list that holds no box. In a scene: of background that looks like a sign
 BOXES = 8  # places in that list
 SIGN_TILES, MOST_REPEATS = 5000, 24  # a small set has its signs cut out again and again, to about so many tiles
-PLAIN_TILES, MOST_PLAIN = 20_000, 32  # tiles from anywhere: in all, unless that leaves a scene none, and for each scene
+DECOY_TILES, MOST_DECOY_REPEATS = 10_000, 2
+PLAIN_TILES, MOST_PLAIN = 12_000, 24  # tiles from anywhere: in all, unless that leaves a scene none, and for each scene
 LEVEL = 2.5  # from one scale of a scene to the next
 MOST_ENLARGED = 2.0
 
@@ -41,12 +42,8 @@ class _Job(NamedTuple):
         return int(self.repeats.sum()) + self.plain
 
 
-def count_tiles(scenes: Sequence[Scene]) -> int:
-    return sum(job.tiles for job in _jobs(scenes))
-
-
 def cut_tiles(scenes: Sequence[Scene], side: int) -> Tiles:
-    """Around each sign at several sizes, and wherever else a scene has detail."""
+    """Around each sign at several sizes, around what looks like one, and wherever else a scene has detail."""
     jobs, boxes, labels = _jobs(scenes), [], []
 
     def pieces(bar: Bar) -> Iterator[np.ndarray]:
@@ -64,14 +61,15 @@ def cut_tiles(scenes: Sequence[Scene], side: int) -> Tiles:
 def _jobs(scenes: Sequence[Scene]) -> list[_Job]:
     """Signs of a rare class are repeated more. Those that are out of class count as one class."""
     labels = np.concatenate([scene.labels for scene in scenes])
-    counts = np.bincount(labels[labels != IGNORED] + 1, minlength=1)
+    counts = np.bincount(labels[labels >= OUT_OF_CLASS] + 1, minlength=1)
     weights = np.maximum(counts, 1) ** -0.5
-    repeats = np.rint(SIGN_TILES * weights / max(float(weights @ counts), 1)).clip(1, MOST_REPEATS).astype(int)
+    of_signs = np.rint(SIGN_TILES * weights / max(float(weights @ counts), 1)).clip(1, MOST_REPEATS).astype(int)
+    repeats = np.where(labels >= OUT_OF_CLASS, of_signs[(labels + 1).clip(0)], 0)
+    decoys = np.random.default_rng(0).permutation(np.flatnonzero(labels == EMPTY))
+    np.add.at(repeats, np.tile(decoys, MOST_DECOY_REPEATS)[:DECOY_TILES], 1)
     plain = min(max(PLAIN_TILES // len(scenes), 1), MOST_PLAIN)
-    return [
-        _Job(seed, scene, np.where(scene.labels == IGNORED, 0, repeats[(scene.labels + 1).clip(0)]), plain)
-        for seed, scene in enumerate(scenes)
-    ]
+    each = np.split(repeats, np.cumsum([len(scene.labels) for scene in scenes])[:-1])
+    return [_Job(seed, scene, each[seed], plain) for seed, scene in enumerate(scenes)]
 
 
 def _cut(job: _Job, side: int) -> Tiles:
@@ -131,7 +129,7 @@ def _tile(image: Image.Image, window: np.ndarray, side: int) -> np.ndarray:
 def _listed(scene: Scene, window: np.ndarray, side: int, first: int) -> tuple[np.ndarray, np.ndarray]:
     """The boxes that reach into a tile. If they are too many, one ignored box covers the smallest of them."""
     boxes = (scene.boxes - np.tile(window[:2], 2)) * side / (window[2] - window[0])
-    rows = np.flatnonzero((boxes[:, 2:] > 0).all(1) & (boxes[:, :2] < side).all(1))
+    rows = np.flatnonzero((boxes[:, 2:] > 0).all(1) & (boxes[:, :2] < side).all(1) & (scene.labels != EMPTY))
     rows = rows[
         np.lexsort((-(boxes[rows, 2:] - boxes[rows, :2]).prod(1), scene.labels[rows] == IGNORED, rows != first))
     ]

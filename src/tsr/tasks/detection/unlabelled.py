@@ -8,31 +8,33 @@ import torch
 
 from tsr.data.scenes import IGNORED, OUT_OF_CLASS, Scene
 from tsr.inference.detection import OTHER, Found
+from tsr.tasks.detection.tiles import EMPTY
 from tsr.transforms.boxes import areas, intersections
 
+DECOY = 0.25  # the score from which a false box is worth learning from
 FOREIGN, ENOUGH = 0.1, 5  # a kind of sign is none of the classes if less than this share is labelled, of so many
 
 
-def with_unlabelled(scenes: Sequence[Scene], detections: Sequence[Found]) -> list[Scene]:
-    """Each unlabelled sign is added as an ignored box, since its label may just have been forgotten.
+def with_unlabelled(scenes: Sequence[Scene], detections: Sequence[Found], sure: float) -> list[Scene]:
+    """A detection with a score of `sure` is added as an ignored box, since its label may just have been forgotten.
 
     But if the set hardly ever labels that kind of sign, it is added as out of class, and the classifier learns so.
+    A detection with a lower score is added as background, which is then shown more often.
     """
-    labelled = [_is_labelled(found.boxes, scene) for scene, found in zip(scenes, detections, strict=True)]
-    kinds = [found.class_ids.numpy() for found in detections]
-    seen, used = (
-        Counter(np.concatenate(kinds).tolist()),
-        Counter(np.concatenate(kinds)[np.concatenate(labelled)].tolist()),
-    )
-    foreign = [
-        kind for kind, count in seen.items() if kind != OTHER and count >= ENOUGH and used[kind] < FOREIGN * count
-    ]
+    kinds = np.concatenate([found.class_ids.numpy() for found in detections])
+    is_sign = np.concatenate([found.scores.numpy() for found in detections]) >= sure
+    labelled = np.concatenate([_is_labelled(f.boxes, scene) for scene, f in zip(scenes, detections, strict=True)])
+    seen, used = Counter(kinds[is_sign].tolist()), Counter(kinds[is_sign & labelled].tolist())
+    foreign = [kind for kind, n in seen.items() if kind != OTHER and n >= ENOUGH and used[kind] < FOREIGN * n]
+    labels = np.select([~is_sign, np.isin(kinds, foreign)], [EMPTY, OUT_OF_CLASS], IGNORED)
+    ends = np.cumsum([len(found.boxes) for found in detections])[:-1]
     return [
         scene._replace(
-            boxes=np.concatenate([scene.boxes, found.boxes.numpy()[~known]]),
-            labels=np.concatenate([scene.labels, np.where(np.isin(kind[~known], foreign), OUT_OF_CLASS, IGNORED)]),
+            boxes=np.concatenate([scene.boxes, found.boxes.numpy()[new]]), labels=np.append(scene.labels, own[new])
         )
-        for scene, found, kind, known in zip(scenes, detections, kinds, labelled, strict=True)
+        for scene, found, own, new in zip(
+            scenes, detections, np.split(labels, ends), np.split(~labelled, ends), strict=True
+        )
     ]
 
 
