@@ -32,6 +32,11 @@ def split_named(name: str) -> str | None:
     return split_in(name) if all(_split_word(w) or re.fullmatch(FILLER, w) for w in _words(name)) else None
 
 
+def split_of_path(path: str, strict: bool = False) -> str | None:
+    """By its last part that mentions one, or with `strict` by the last that says nothing else."""
+    return next(filter(None, map(split_named if strict else split_in, reversed(path.split("/")))), None)
+
+
 def is_bundle(name: str) -> bool:
     return bool(re.fullmatch(f"{BUNDLE}|{NO_CLASS}", name.lower()))
 

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from tsr.components import Count
+from tsr.data.boxes.formats import read_boxes
 from tsr.data.boxes.gtsdb import download_gtsdb, read_gtsdb
 from tsr.data.cache import cached_scenes, cached_splits
 from tsr.data.drawn.roads import plan_scenes, scene_splits
@@ -40,6 +41,16 @@ def folder(
     if legacy:
         return read_legacy_folder(root, labels, size, crop)
     return read_folder(root, labels, named_splits(splits), size, crop)
+
+
+def boxes(
+    root: Path | None, labels: str | list[str] | None = None, splits: Any = None, size: int = 32, crop: bool = False,
+    scenes: bool = False,
+) -> Splits:  # fmt: skip
+    """The user's own scenes, or their signs, with labels in the format of YOLO, COCO or Pascal VOC."""
+    if root is None:
+        raise InputError("data=boxes needs 'data.root': the folder or zip archive that holds your images and labels.")
+    return read_boxes(root, labels, named_splits(splits), scenes, size, crop)
 
 
 def synthetic(

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import NamedTuple
@@ -13,6 +14,7 @@ from tsr.errors import InputError
 MAX_CLASSES, MAX_BOXES_IN_SCENE, MAX_BOXES = 10_000, 10_000, 5_000_000
 MAX_SMALL_FILE = 4 * 2**20
 MOST_SHOWN, MOST_COUNTED = 20, 1000
+NO_IMAGE = "label files without an image"
 Corners = tuple[float, float, float, float]
 Size = tuple[float, float]
 FRACTIONS: Size = (1, 1)
@@ -46,8 +48,9 @@ class Annotations:
     left_out: dict[str, list[str]] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
 
-    def leave_out(self, why: str, name: str) -> None:
-        self.left_out.setdefault(why, []).append(name)
+    def leave_out(self, why: str, file: File) -> None:
+        self.left_out.setdefault(why, []).append(file.name)
+        self.used.append(file)
 
 
 def refuse_faults(faults: Iterable[tuple[Labelled, int, str]]) -> None:
@@ -77,6 +80,21 @@ def numbers(values: Sequence[object]) -> list[float]:
 
 def around(polygon: Sequence[float]) -> Corners:
     return min(polygon[::2]), min(polygon[1::2]), max(polygon[::2]), max(polygon[1::2])
+
+
+def stated_size(width: object, height: object) -> Size | None:
+    """None where it is missing or 0, as some tools write it."""
+    with suppress(ValueError):
+        across, down = numbers([width, height])
+        if min(across, down) > 1:
+            return across, down
+    return None
+
+
+def head_of(file: File, length: int) -> bytes:
+    """Enough to tell a format by its ASCII words, in UTF-16 too."""
+    with file.open() as stream:
+        return stream.read(length).replace(b"\0", b"")
 
 
 def read_small(file: File) -> tuple[str, bool]:

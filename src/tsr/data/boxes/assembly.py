@@ -1,5 +1,6 @@
 """From annotations to sets of scenes: every box is checked and placed, and near-copies are joined."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Iterator
 
@@ -40,7 +41,7 @@ def load(tree: Tree, key: object, annotate: Callable[[], Annotations], scenes: b
 
 
 def _assemble(tree: Tree, found: Annotations) -> Splits:
-    images = sorted(found.images, key=lambda image: (list(SPLIT_NAMES).index(image.split), image.image.name))
+    images = sorted(found.images, key=lambda image: (list(SPLIT_NAMES).index(image.split), _in_order(image.image.name)))
     _require_few(images)
     refuse_faults(fault for image in images for fault in placing.faults(image, image.size))
     names, ids = _classes(found.classes, images)
@@ -59,6 +60,11 @@ def _assemble(tree: Tree, found: Annotations) -> Splits:
         {split: listed(found.places[split], 3) for split in counts}, found.left_out | left_out(tree, used)
     )
     return Splits(train, val or None, test or None, (*found.notes, *_resized(images, facts)), reading)
+
+
+def _in_order(name: str) -> tuple[str, str]:
+    """frame9 comes before frame10."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), name), name
 
 
 def _require_few(images: list[Labelled]) -> None:
