@@ -9,6 +9,7 @@ from PIL import ExifTags, Image
 
 from tsr.data import sources
 from tsr.data.checks import doubts
+from tsr.data.drawn.roads import draw_scene
 from tsr.data.scenes import IGNORED
 from tsr.errors import InputError
 
@@ -81,9 +82,9 @@ ROBOFLOW = ((0, "signs"), (1, "stop"), (2, "yield"))
 # Each has the scene `a` for training, and `b` for validation.
 LAYOUTS = {
     "ultralytics": pair("images/train/a.jpg", "labels/train/a.txt") | pair("images/val/b.JPG", "labels/val/b.txt")
-    | {"signs.yaml": "path: ../datasets/signs\ntrain: images/train\nval: images/val\ntest:\nnames:\n  0: stop\n  1: yield"},
+    | {"signs.yaml": "path: ../signs\ntrain: images/train\nval: images/val\ntest:\nnames:\n  0: stop\n  1: yield"},
     "windows paths": pair("car/x/images/a.png", "car/x/labels/a.txt") | pair("car/y/images/b.png", "car/y/labels/b.txt")
-    | {"car/data.yaml": "train: C:\\me\\car\\x\\images\r\nval: C:\\me\\car\\y\\images\r\nnc: 2\r\nnames: [stop, yield]"},
+    | {"car/data.yaml": "train: C:\\car\\x\\images\r\nval: C:\\car\\y\\images\r\nnc: 2\r\nnames: [stop, yield]"},
     "ultralytics lists": pair("images/a.png", "labels/a.txt") | pair("images/b.png", "labels/b.txt")
     | {"data.yaml": "train: 1.txt\nval: 2.txt\nnames: [stop, yield]", "1.txt": "./images/a.png", "2.txt": "/b.png"},
     "roboflow yolo": pair("train/images/a.jpg", "train/labels/a.txt") | pair("valid/images/b.jpg", "valid/labels/b.txt")
@@ -237,7 +238,8 @@ def test_a_box_follows_an_exif_rotation(turn, tmp_path):
 
     def box_of(box, size):
         scene = read(tmp_path, {"a.xml": voc(("stop", box), size=size)}).train.scenes[0]
-        assert scene.boxes.tolist() == [list(upright := Image.fromarray(scene.pixels()).getbbox())]
+        upright = Image.fromarray(scene.pixels()).getbbox()
+        assert scene.boxes.tolist() == [list(upright)]
         return upright
 
     box_of(box_of((50, 4, 70, 12), (WIDTH, HEIGHT)), (HEIGHT, WIDTH))
@@ -290,6 +292,18 @@ def test_roboflows_copies_share_a_track_and_a_leak_is_told(tmp_path):
     splits = read(tmp_path, {name: text for stem in stems for name, text in pair(f"{stem}.jpg", f"{stem}.txt").items()})
     assert splits.val.tracks[0] == splits.train.tracks[0] != splits.train.tracks[1]
     assert any("1 of the 1 val scenes have a near-copy" in doubt and "val_map50" in doubt for doubt in doubts(splits))
+
+
+def test_scenes_before_one_background_are_told_apart_by_their_signs(tmp_path):
+    background = Image.fromarray(draw_scene(192, 128, labels=[]).pixels())
+    for number in range(13):  # the last repeats the first
+        row, column = divmod(number % 12, 3)
+        scene, box = background.copy(), (8 + 30 * column, 4 + 30 * row, 14 + 30 * column, 10 + 30 * row)
+        scene.paste("red", box)
+        scene.save(tmp_path / f"{number}.jpg", quality=95 - number)
+        write(tmp_path, {f"{number}.xml": voc(("stop", box), size=scene.size)})
+    tracks = read(tmp_path).train.tracks
+    assert len(set(tracks)) == 12 and tracks[0] == tracks[12]
 
 
 def test_input_past_the_limits_is_refused(tmp_path):

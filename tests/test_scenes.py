@@ -162,13 +162,14 @@ def test_the_download_is_checked_by_size_and_content(gtsdb, tmp_path):
 
 
 def test_edited_copies_are_joined_and_similar_roads_are_not():
-    scenes = [Image.fromarray(draw_scene(192, 128, seed).pixels()) for seed in range(24)]
+    plans = [draw_scene(192, 128, seed) for seed in range(24)]
+    scenes = [Image.fromarray(plan.pixels()) for plan in plans]
     copies = [
         scenes[0].resize((100, 100)),
         ImageEnhance.Brightness(scenes[1]).enhance(1.3),
         ImageOps.mirror(scenes[2]),
         scenes[3].crop((10, 4, 186, 122)),
     ]
-    tracks = connected(scene_pairs(np.stack([fit(image, THUMBNAIL) for image in scenes + copies])), 28)
-    assert tracks[24:].tolist() == tracks[:4].tolist()
-    assert len(set(tracks)) >= 22
+    thumbnails = np.stack([fit(image, THUMBNAIL) for image in scenes + copies])
+    tracks = connected(scene_pairs(thumbnails, [set(plan.labels.tolist()) for plan in plans + plans[:4]]), 28)
+    assert tracks.tolist() == [*range(24), 0, 1, 2, 3]

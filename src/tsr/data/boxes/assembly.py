@@ -18,11 +18,10 @@ from tsr.data.boxes.annotations import (
 )
 from tsr.data.boxes.crops import cut_out
 from tsr.data.boxes.thumbnails import Facts, read_thumbnails
+from tsr.data.boxes.tracks import scene_tracks
 from tsr.data.cache import cached_scenes, cached_splits
-from tsr.data.lazy import Images, select
+from tsr.data.lazy import select
 from tsr.data.names import SPLIT_NAMES, class_identity
-from tsr.data.near_copies.scenes import scene_pairs
-from tsr.data.readers.folder import EXPORTED_NAME, IN_CLIP, connected
 from tsr.data.readers.leftovers import left_out
 from tsr.data.readers.tree import Tree
 from tsr.data.scenes import IGNORED, Scene, SceneSet
@@ -49,7 +48,8 @@ def _assemble(tree: Tree, found: Annotations) -> Splits:
     refuse_faults(fault for image, known in zip(images, facts, strict=True) for fault in _misfits(image, known))
     scenes = [_scene(image, known, ids) for image, known in zip(images, facts, strict=True)]
     origins = origins_of(thumbnails, [image.image.name for image in images], [known.hash for known in facts])
-    tracks, counts = _tracks(images, thumbnails), Counter(image.split for image in images)
+    tracks = scene_tracks(origins, scenes, [known.size for known in facts], thumbnails)
+    counts = Counter(image.split for image in images)
     ends = np.cumsum([counts[split] for split in SPLIT_NAMES]).tolist()
     train, val, test = (
         SceneSet.of(scenes[rows], select(thumbnails, rows), tracks[rows], names, origins[rows])
@@ -114,12 +114,3 @@ def _resized(images: list[Labelled], facts: list[Facts]) -> list[str]:
     ]
     note = f"the boxes of {len(names):,} images were scaled, as their labels give another size: {listed(names, 3)}."
     return [note] if names else []
-
-
-def _tracks(images: list[Labelled], thumbnails: Images) -> np.ndarray:
-    first: dict[str, int] = {}
-    named = []
-    for row, image in enumerate(images):
-        if hint := EXPORTED_NAME.fullmatch(image.image.basename) or IN_CLIP.fullmatch(image.image.name):
-            named.append((first.setdefault(hint[1], row), row))
-    return connected(np.concatenate([np.array(named, int).reshape(-1, 2), scene_pairs(thumbnails)]), len(images))

@@ -1,5 +1,7 @@
 """Finding near-copies among whole scenes: by content alone, and with less evidence among files that are neighbours."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
 
@@ -10,22 +12,26 @@ from tsr.data.near_copies.search import near_copy_pairs
 
 REACH = 2  # rows
 # Set by eye, on GTSDB's training scenes and on bursts of photos from a car. Different motorways agree in shape.
-LEAST_SHAPES, LEAST_COLOURS, LEAST_OVERLAP = 0.75, 0.45, 0.45
+LEAST_SHAPES, LEAST_COLOURS, LEAST_OVERLAP = 0.7, 0.45, 0.45
 CHANCE_PAIRS, CHANCE_SHARE = 500, 0.99
 LARGEST_GROUP = 16  # or these doubtful links would chain a whole drive
 
 
-def scene_pairs(thumbnails: Images) -> np.ndarray:
-    """Pairs of rows, (M, 2), that connect near-copies. The rows are in the order of their files' names."""
+def scene_pairs(thumbnails: Images, classes: Sequence[set[int]]) -> np.ndarray:
+    """Pairs of rows, (M, 2), that connect near-copies. The rows are in the order of their files' names.
+
+    `classes` are those that each scene shows. A doubtful pair must share one.
+    """
     pixels = np.asarray(thumbnails)
-    clear = near_copy_pairs(pixels, np.zeros(len(pixels), int))
+    clear = near_copy_pairs(pixels, np.zeros(len(pixels), int), LEAST_SHAPES)
     if len(pixels) <= 2 * REACH:
         return clear
     groups, links = DisjointSet(range(len(pixels))), []
     for pair in clear.tolist():
         groups.merge(*pair)
     for pair in _alike_neighbours(describe(pixels, np.arange(len(pixels)))).tolist():
-        if sum(map(groups.subset_size, pair)) <= LARGEST_GROUP and groups.merge(*pair):
+        is_small = sum(map(groups.subset_size, pair)) <= LARGEST_GROUP
+        if is_small and classes[pair[0]] & classes[pair[1]] and groups.merge(*pair):
             links.append(pair)
     return np.concatenate([clear, np.array(links, int).reshape(-1, 2)])
 

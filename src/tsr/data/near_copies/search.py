@@ -62,7 +62,7 @@ ROUNDS = 4
 TRIES_PER_GROUP = 3
 
 
-def near_copy_pairs(thumbnails: np.ndarray, labels: np.ndarray) -> np.ndarray:
+def near_copy_pairs(thumbnails: np.ndarray, labels: np.ndarray, least_shapes: float = LEAST_SHAPES) -> np.ndarray:
     """Pairs of rows, (M, 2), that connect the near-copies in each class of uint8 RGB thumbnails (N, SIDE, SIDE, 3).
 
     A group's members are connected, but most are not paired directly. The order of the rows has no effect.
@@ -74,15 +74,16 @@ def near_copy_pairs(thumbnails: np.ndarray, labels: np.ndarray) -> np.ndarray:
     keys = classes * len(labels) + np.unique(content, return_inverse=True)[1]
     _, rows, twins = np.unique(keys, return_index=True, return_inverse=True)
     identical = np.stack([rows[twins], np.arange(len(labels))], 1)
-    links = _links(describe(thumbnails, rows), classes[rows])
+    links = _links(describe(thumbnails, rows), classes[rows], least_shapes)
     return np.concatenate([identical[identical[:, 0] != identical[:, 1]], rows[links]])
 
 
-def _links(images: Appearance, classes: np.ndarray) -> np.ndarray:
+def _links(images: Appearance, classes: np.ndarray, least_shapes: float) -> np.ndarray:
     if len(classes) == classes[-1] + 1:
         return np.empty((0, 2), np.intp)
     pairs, measures, groups = _compare_candidates(images, classes)
-    return _join(pairs, _with_class_measures(pairs, measures, classes, groups), len(classes))
+    measures, kept = _with_class_measures(pairs, measures, classes, groups), measures["shapes"] > least_shapes
+    return _join(pairs[kept], {name: values[kept] for name, values in measures.items()}, len(classes))
 
 
 def _join(pairs: np.ndarray, measures: Measures, count: int) -> np.ndarray:
