@@ -80,7 +80,7 @@ def _classes(declared: list[str], images: list[Labelled]) -> tuple[tuple[str, ..
     spellings = Counter(mark.label for image in images for mark in image.marks if not mark.ignored)
     names: dict[object, str] = {}
     for name in declared or sorted((name for name, _ in spellings.most_common()), key=class_identity):
-        names.setdefault(class_identity(name), name)
+        names.setdefault(class_identity(name), " ".join(name.split()))
     if len(names) > MAX_CLASSES:
         raise InputError(f"the data has {len(names):,} classes, and the limit is {MAX_CLASSES:,}.")
     ids = {identity: index for index, identity in enumerate(names)}

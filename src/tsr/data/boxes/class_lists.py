@@ -58,7 +58,7 @@ def _read_list(file: File) -> Declared:
 
 def _read_yaml(file: File) -> Declared | None:
     text, is_unicode = read_small(file)
-    if not re.search(r"""^["']?names["']?[ \t]*:""", text, re.MULTILINE):
+    if not re.search(r"""(^|[\r\n])["']?names["']?[ \t]*:""", text):
         return None
     try:
         values = yaml.load(text, yaml.BaseLoader)  # it gives only text, so the classes `no` and `010` keep their names

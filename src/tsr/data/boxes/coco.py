@@ -31,7 +31,8 @@ def is_coco(file: File) -> bool:
     if not file.basename.endswith(".json"):
         return False
     head = head_of(file, 2**22)
-    return bool(re.match(rb"[^\w\[]*\{", head) and re.search(rb'"(images|annotations)"\s*:\s*\[', head))
+    is_list = re.match(rb"[^\w{]*\[", head)  # Label Studio's and Create ML's own formats have "annotations" too
+    return not is_list and bool(re.search(rb'"(images|annotations)"\s*:\s*\[', head))
 
 
 def read_coco(files: list[File], matcher: Matcher) -> Annotations:

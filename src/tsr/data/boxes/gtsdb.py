@@ -89,7 +89,9 @@ def _scenes(tree: Tree, truth: File) -> dict[int, File]:
 def _read_marks(truth: File) -> dict[int, list[Mark]]:
     marks = defaultdict(list)
     for place, line in enumerate(read_small(truth)[0].splitlines(), 1):
-        name, *cells = (cell.strip(' \t"') for cell in line.strip().rstrip(";").split(";"))
+        name, *cells = (
+            cell.strip(' \t"') for cell in re.split("[;\t]" if ";" in line else "[,\t]", line.rstrip("; \t"))
+        )
         if scene := SCENE.fullmatch(name.lower()):
             marks[int(scene[1])].append(_mark(place, cells))
         elif name or cells:
