@@ -1,5 +1,6 @@
 """From annotations to sets of scenes: every box is checked and placed, and near-copies are joined."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Iterator
 
@@ -17,11 +18,10 @@ from tsr.data.boxes.annotations import (
 )
 from tsr.data.boxes.crops import cut_out
 from tsr.data.boxes.thumbnails import Facts, read_thumbnails
+from tsr.data.boxes.tracks import scene_tracks
 from tsr.data.cache import cached_scenes, cached_splits
-from tsr.data.lazy import Images, select
+from tsr.data.lazy import select
 from tsr.data.names import SPLIT_NAMES, class_identity
-from tsr.data.near_copies.scenes import scene_pairs
-from tsr.data.readers.folder import EXPORTED_NAME, IN_CLIP, connected
 from tsr.data.readers.leftovers import left_out
 from tsr.data.readers.tree import Tree
 from tsr.data.scenes import IGNORED, Scene, SceneSet
@@ -40,7 +40,7 @@ def load(tree: Tree, key: object, annotate: Callable[[], Annotations], scenes: b
 
 
 def _assemble(tree: Tree, found: Annotations) -> Splits:
-    images = sorted(found.images, key=lambda image: (list(SPLIT_NAMES).index(image.split), image.image.name))
+    images = sorted(found.images, key=lambda image: (list(SPLIT_NAMES).index(image.split), _in_order(image.image.name)))
     _require_few(images)
     refuse_faults(fault for image in images for fault in placing.faults(image, image.size))
     names, ids = _classes(found.classes, images)
@@ -48,7 +48,8 @@ def _assemble(tree: Tree, found: Annotations) -> Splits:
     refuse_faults(fault for image, known in zip(images, facts, strict=True) for fault in _misfits(image, known))
     scenes = [_scene(image, known, ids) for image, known in zip(images, facts, strict=True)]
     origins = origins_of(thumbnails, [image.image.name for image in images], [known.hash for known in facts])
-    tracks, counts = _tracks(images, thumbnails), Counter(image.split for image in images)
+    tracks = scene_tracks(origins, scenes, [known.size for known in facts], thumbnails)
+    counts = Counter(image.split for image in images)
     ends = np.cumsum([counts[split] for split in SPLIT_NAMES]).tolist()
     train, val, test = (
         SceneSet.of(scenes[rows], select(thumbnails, rows), tracks[rows], names, origins[rows])
@@ -59,6 +60,11 @@ def _assemble(tree: Tree, found: Annotations) -> Splits:
         {split: listed(found.places[split], 3) for split in counts}, found.left_out | left_out(tree, used)
     )
     return Splits(train, val or None, test or None, (*found.notes, *_resized(images, facts)), reading)
+
+
+def _in_order(name: str) -> tuple[str, str]:
+    """frame9 comes before frame10."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), name), name
 
 
 def _require_few(images: list[Labelled]) -> None:
@@ -74,7 +80,7 @@ def _classes(declared: list[str], images: list[Labelled]) -> tuple[tuple[str, ..
     spellings = Counter(mark.label for image in images for mark in image.marks if not mark.ignored)
     names: dict[object, str] = {}
     for name in declared or sorted((name for name, _ in spellings.most_common()), key=class_identity):
-        names.setdefault(class_identity(name), name)
+        names.setdefault(class_identity(name), " ".join(name.split()))
     if len(names) > MAX_CLASSES:
         raise InputError(f"the data has {len(names):,} classes, and the limit is {MAX_CLASSES:,}.")
     ids = {identity: index for index, identity in enumerate(names)}
@@ -108,12 +114,3 @@ def _resized(images: list[Labelled], facts: list[Facts]) -> list[str]:
     ]
     note = f"the boxes of {len(names):,} images were scaled, as their labels give another size: {listed(names, 3)}."
     return [note] if names else []
-
-
-def _tracks(images: list[Labelled], thumbnails: Images) -> np.ndarray:
-    first: dict[str, int] = {}
-    named = []
-    for row, image in enumerate(images):
-        if hint := EXPORTED_NAME.fullmatch(image.image.basename) or IN_CLIP.fullmatch(image.image.name):
-            named.append((first.setdefault(hint[1], row), row))
-    return connected(np.concatenate([np.array(named, int).reshape(-1, 2), scene_pairs(thumbnails)]), len(images))
