@@ -62,7 +62,8 @@ def test_boxes_follow_their_signs_and_no_sign_is_named_in_a_mirror():
     whole = (views.boxes[:, 0].amin(1) > 8) & (views.boxes[:, 0].amax(1) < 120)
     whole &= in_range(views.boxes, views.labels, 128, 16)[:, 0] >= 0
     assert whole.sum() > 15 and 0.2 < views.mirrored[whole].float().mean() < 0.8
-    inner, outer = (cut_out(views.pixels, scaled(views.boxes[:, :1], f), 16).sum(1)[whole] / 255 for f in (0.8, 2))
+    lit = (views.pixels.sum(1, keepdim=True) > 60).float()
+    inner, outer = (cut_out(lit, scaled(views.boxes[:, :1], factor), 16)[whole, 0] for factor in (0.8, 2))
     assert inner.mean((1, 2)).min() > 0.95 and outer.mean((1, 2)).median() == pytest.approx(0.25, abs=0.03)
     false = FalseBoxes(torch.tensor([[0.0, 0, 9, 9]]).expand(len(rows), 4), torch.rand(len(rows)))
     pixels, labels = cutouts_to_name(views, false, 16, 0, other=3)

@@ -30,6 +30,7 @@ WHOLE = Candidate(Box(0, 0, 1, 1, 1, 1), 1.0)
 CLOSE_UP = 0.5  # the share of a photo's sides, above which the sign is framed well as it is
 SURE = 0.9  # the probability with which a whole photo overrules the detector
 LOOKALIKE = 0.45  # score times probability, below which a detail of a photo, such as an eye, only resembles a sign
+CLEARLY = 0.7  # the score from which something that has no name is surely a sign
 SEARCHED = 2048  # pixels. A photo is reduced for the search only if its shorter side keeps so many
 
 
@@ -93,10 +94,9 @@ def _raised[Result](outcome: Result | InputError) -> Result:
 
 
 def _is_settled(result: Recognition, photo: Photo) -> bool:
-    """Whether more pixels would change nothing: the sign is large enough in these, or there is no room for another."""
-    if result.box is None:
-        return not result.unknown
-    return (result.box[2] - result.box[0]) * photo.image.width / photo.width >= result.seen.shape[0]
+    """Whether a sign was named, from as many pixels as the classifier takes."""
+    width = result.box[2] - result.box[0] if result.box else photo.width
+    return not result.unknown and width * photo.image.width / photo.width >= result.seen.shape[0]
 
 
 def _candidates(detector: Finder, image: Image.Image) -> list[Candidate]:
@@ -197,16 +197,20 @@ class Recogniser:
         views = np.stack([self._view(photo.image, candidate.box) for candidate in candidates])
         outputs = self.classifier.probabilities(self.classifier.preprocessing(views), with_unknown=True)
         known = outputs[:, : len(self.class_names)]
+        best, other = known.max(1), outputs[:, -1] if self.classifier.finder else 0.5
+        scores, extents = np.array([[c.score, extent(c.box)] for c in candidates]).T
+        unknown = (best < other) | ((extents < CLOSE_UP) & (scores * best < LOOKALIKE))
         # The main sign is large, clearly a sign, and rather one that the model knows than the plate below it.
-        merits = [c.score * extent(c.box) * (0.4 + p.max()) for c, p in zip(candidates, known, strict=True)]
+        merits = scores * extents * (0.4 + best)
+        if self.detector and self.detector.road_scenes and not unknown.all():  # a tree is larger than a distant sign
+            merits *= ~unknown | (scores >= CLEARLY)
         main = int(np.argmax(merits))
-        probabilities, (box, score) = known[main], candidates[main]
-        best, other = probabilities.max(), outputs[main, -1] if self.classifier.finder else 0.5
+        probabilities, box = known[main], candidates[main].box
         order = np.argsort(-probabilities, kind="stable")[:top].tolist()
         return Recognition(
             top=[Guess(label, self.class_names[label], float(probabilities[label])) for label in order],
             box=None if candidates[main] is WHOLE else _pixels(box, photo),
-            unknown=bool(best < other or (extent(box) < CLOSE_UP and score * best < LOOKALIKE)),
+            unknown=bool(unknown[main]),
             probabilities=probabilities,
             seen=views[main],
         )
