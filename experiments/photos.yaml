@@ -1,4 +1,4 @@
-# The model that ships with tsr: it detects the sign in a photo, and calls an out-of-class sign unknown.
+# The classifier that ships with tsr, which calls an out-of-class sign unknown, and a detector for close-ups.
 # It needs GTSRB at native size.
 #   tsr train experiment=photos       scores and times: src/tsr/inference/shipped/README.md
 defaults:

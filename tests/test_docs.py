@@ -37,6 +37,8 @@ def commands(text):
 def small(words):
     if words[0] not in ("train", "explore"):
         return words
+    if "experiment=detection" in words:
+        return [*words, *TINY[1:], "trainer.max_epochs=1", "trainer.limit_train_batches=2"]
     own_data = any(word.startswith("data=") for word in words)
     words = [*words, "balance.at_least=0"] if "experiment=finetune" in words else words
     return [*words, *(word for word in TINY if not (own_data and word.startswith("data"))), "trainer.max_epochs=1"]

@@ -11,6 +11,8 @@ from tsr.models.layers import use_plain_layers
 
 def folded[Network: nn.Module](network: Network) -> Network:
     """Each batch norm that follows a convolution becomes part of it. tsr's own layers gain nothing on a few images."""
+    if not all(type(part).__module__.startswith(("torch.", "tsr.")) for part in network.modules()):
+        return network  # the user's layers may not survive a copy, or run in the order in which they stand
     network = copy.deepcopy(network).eval()
     use_plain_layers(network)
     for layers in [module for module in network.modules() if isinstance(module, nn.Sequential)]:
