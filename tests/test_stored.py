@@ -11,6 +11,7 @@ import torch
 import yaml
 from cli import Project, points
 
+import tsr
 from tsr.inference.predictions import Predictions
 from tsr.targets import Kind, locate
 from tsr.tracking.record import Tag
@@ -36,6 +37,16 @@ def test_a_stored_model_answers_as_it_did(stored):
         found = stored.tsr("predict", "signs", *model, "--whole", "--json").out.splitlines()
         for before, now in zip(map(json.loads, expected), map(json.loads, found), strict=True):
             assert now["top"] == [pytest.approx(guess, abs=1e-4) for guess in before["top"]]
+
+
+def test_a_stored_model_with_its_own_detector_answers_as_it_did():
+    """tsr 0.1.0 trained it with photos=scenes, and gave these answers."""
+    folder = Path(__file__).with_name("stored") / "0.1.0-detector"
+    model = tsr.load(folder / "model.safetensors")
+    for before in map(json.loads, (folder / "answers.jsonl").read_text().splitlines()):
+        now = model.predict(folder / before["file"], top=2).to_dict()
+        assert (now["box"], now["unknown"]) == (before["box"], before["unknown"]) and now["box"]
+        assert now["top"] == [pytest.approx(guess, abs=1e-4) for guess in before["top"]]
 
 
 def test_a_stored_config_trains_again(stored):
