@@ -1,5 +1,6 @@
 """Finding near-copies among whole scenes: by content alone, and with less evidence among files that are neighbours."""
 
+import logging
 from collections.abc import Sequence
 
 import numpy as np
@@ -10,6 +11,8 @@ from tsr.data.near_copies.alignment import compare
 from tsr.data.near_copies.appearance import Appearance, describe
 from tsr.data.near_copies.search import near_copy_pairs
 
+log = logging.getLogger(__name__)
+MANY = 5000  # scenes, which take a noticeable time
 REACH = 2  # rows
 # Set by eye, on GTSDB's training scenes and on bursts of photos from a car. Different motorways agree in shape.
 LEAST_SHAPES, LEAST_COLOURS, LEAST_OVERLAP = 0.7, 0.45, 0.45
@@ -22,7 +25,8 @@ def scene_pairs(thumbnails: Images, classes: Sequence[set[int]]) -> np.ndarray:
 
     `classes` are those that each scene shows. A doubtful pair must share one.
     """
-    pixels = np.asarray(thumbnails)
+    if len(pixels := np.asarray(thumbnails)) > MANY:
+        log.info("looking for near-copies among %s scenes. The result is cached.", f"{len(pixels):,}")
     clear = near_copy_pairs(pixels, np.zeros(len(pixels), int), LEAST_SHAPES)
     if len(pixels) <= 2 * REACH:
         return clear
