@@ -46,7 +46,7 @@ class Page:
     def picture(self, name: str, description: str, figure: Figure) -> None:
         self.blocks.append(("picture", Picture(f"{name}.png", description, to_png(figure))))
 
-    def gallery(self, cards: Sequence[Card], size: Literal["small", "medium", "large"] = "medium") -> None:
+    def gallery(self, cards: Sequence[Card], size: Literal["small", "single", "medium", "large"] = "medium") -> None:
         """For HTML only."""
         if cards:
             self.blocks.append(("gallery", (cards, size)))

@@ -72,7 +72,7 @@ def add_scene_mistakes(page: Page, scenes: SceneSet, mistakes: Sequence[Mistake]
         shown, names = some[:PICTURED], scenes.class_names
         page.text(f"{len(shown):,} of {len(some):,}, the {order} first. mistakes.csv lists all.")
         pictures = _close_ups(scenes.scenes, [(m.scene, m.box) for m in shown], colour)
-        page.gallery([_card(m, picture, scenes) for m, picture in zip(shown, pictures, strict=True)], "small")
+        page.gallery([_card(m, picture, scenes) for m, picture in zip(shown, pictures, strict=True)], "single")
         captions = [f"{class_label(m.label, names, 40)}: {m.note}" for m in shown]
         page.side_picture(title.lower().replace(" ", "_"), captioned(pictures, captions))
 
@@ -98,7 +98,7 @@ def scenes_page(title: str, splits: Splits) -> Page:
     pictures = _close_ups(train, [place for _, place in first], GREEN)
     pairs = zip(pictures, first, strict=True)
     page.gallery(
-        [Card([thumbnail(picture, kind="jpeg")], class_text(label, names)) for picture, (label, _) in pairs], "small"
+        [Card([thumbnail(picture, kind="jpeg")], class_text(label, names)) for picture, (label, _) in pairs], "single"
     )
     counts = {name: scenes.class_counts for name, scenes in sets.items()}
     page.table([{"id": i, "class": name} | {s: int(c[i]) for s, c in counts.items()} for i, name in enumerate(names)])

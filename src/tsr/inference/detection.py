@@ -19,6 +19,7 @@ from tsr.transforms.boxes import areas, cut_out, intersections, out_of_view, ove
 
 MOST = 100  # signs in a frame
 STEP = 5  # from one scale to the next. The detector finds signs over a range of 8, so the scales overlap
+AFFORDABLE = 400  # pixels. A small frame is not reduced below this, so even smaller signs are found in it
 CANDIDATE, CONFIRMED = 0.15, 0.2  # the scores that the first look and the second must give
 CONTEXT = 2  # the side of the second look's view, in sides of the sign
 OTHER = -1  # the class id of an out-of-class sign
@@ -77,10 +78,10 @@ def decide(probabilities: Tensor) -> tuple[Tensor, Tensor]:
     return torch.where(known, class_ids, OTHER), torch.where(known, best, 1 - best)
 
 
-def locate(finder: Finder, pixels: Tensor) -> tuple[Tensor, Tensor]:
+def locate(finder: Finder, pixels: Tensor, least: int = AFFORDABLE) -> tuple[Tensor, Tensor]:
     """The boxes that may hold a sign, and their scores. There is always one, however unlikely."""
     peaks, image = [], pixels
-    for size in _scales(finder, *pixels.shape[2:]):
+    for size in _scales(finder, pixels.shape[2], pixels.shape[3], least):
         # The first is at least half the frame's size, so it needs no antialiasing.
         image = F.interpolate(image, size, mode="bilinear", antialias=image is not pixels)
         peaks.append(_peaks(finder, image, pixels))
@@ -92,10 +93,11 @@ def locate(finder: Finder, pixels: Tensor) -> tuple[Tensor, Tensor]:
     return _distinct(boxes[order], scores, CONFIRMED)
 
 
-def _scales(finder: Finder, height: int, width: int) -> list[tuple[int, int]]:
+def _scales(finder: Finder, height: int, width: int, least: int) -> list[tuple[int, int]]:
     """The sizes to search the frame at. In the last, a sign that fills the frame is small enough."""
     shorter = torch.sym_min(height, width)
-    wanted = [*(torch.sym_max(shorter // finder.shrink // step, finder.side) for step in (1, STEP)), finder.side]
+    first = torch.sym_max(shorter // finder.shrink, torch.sym_min(shorter, least))
+    wanted = [torch.sym_max(first, finder.side), torch.sym_max(first // STEP, finder.side), finder.side]
     sizes = [
         (_fitted(height, side, shorter, finder.side), _fitted(width, side, shorter, finder.side)) for side in wanted
     ]

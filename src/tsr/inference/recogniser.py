@@ -110,7 +110,7 @@ def _candidates(detector: Finder, image: Image.Image) -> list[Candidate]:
         return [Candidate(look_closer(detector, image, box), score) for box, score in found]
     device = next(detector.parameters()).device
     with torch.no_grad(), full_precision(device.type):
-        boxes, scores = locate(detector, to_pixels(as_tensor(np.asarray(image))[None].to(device)))
+        boxes, scores = locate(detector, to_pixels(as_tensor(np.asarray(image))[None].to(device)), least=0)
     shares = (boxes.cpu().numpy() / (2 * image.size)).tolist()
     found = [Candidate(Box._make([*box, 1, 1]), score) for box, score in zip(shares, scores.tolist(), strict=True)]
     return sorted((c for c in found if c.score >= FOUND), key=lambda c: -c.score * extent(c.box))[:MOST]
