@@ -21,6 +21,7 @@ MOST = 100  # signs in a frame
 STEP = 5  # from one scale to the next. The detector finds signs over a range of 8, so the scales overlap
 AFFORDABLE = 400  # pixels. A small frame is not reduced below this, so even smaller signs are found in it
 CANDIDATE, CONFIRMED = 0.15, 0.2  # the scores that the first look and the second must give
+DOUBTFUL, MOST_DOUBTFUL = 0.35, 12  # a box below this score goes on only if it is among so many best
 CONTEXT = 2  # the side of the second look's view, in sides of the sign
 OTHER = -1  # the class id of an out-of-class sign
 # Squares of pixels (N, 3, side, side) to probabilities, whose last column is for all that is none of the classes.
@@ -56,8 +57,10 @@ class Detector(nn.Module):
         boxes, is_sign = locate(self.finder, pixels)
         probabilities = self.name(cut_out(pixels, scaled(boxes, 1 + 2 * self.margin)[None], self.size))
         class_ids, certainty = decide(probabilities)
-        scores = is_sign * certainty
-        known, eligible = class_ids != OTHER, (is_sign >= CONFIRMED) & (scores >= min_score)
+        known = class_ids != OTHER
+        # A name confirms a sign. The classifier calls a wheel or a gable unknown too, so there the detector counts twice.
+        scores = is_sign * certainty * torch.where(known, 1, is_sign)
+        eligible = (is_sign >= CONFIRMED) & (scores >= min_score)
         # A sign hides the details within it. A board that is no known sign gives way to one that is.
         merits = torch.where(eligible, known + scores * areas(boxes) / (areas(boxes) + 100), -1)
         nested = intersections(boxes[:, None], boxes) > 0.6 * torch.minimum(areas(boxes)[:, None], areas(boxes))
@@ -139,7 +142,8 @@ def _look_closer(finder: Finder, pixels: Tensor, boxes: Tensor) -> tuple[Tensor,
 def _distinct(boxes: Tensor, scores: Tensor, least: float) -> tuple[Tensor, Tensor]:
     """Non-maximum suppression, of boxes that are sorted by score. The first stays, so that no batch is empty."""
     places = torch.arange(boxes.shape[0], device=boxes.device)
-    wanted = ((scores >= least) & ~_outranked(scores, overlaps(boxes[:, None], boxes) > 0.4)) | (places == 0)
+    wanted = (scores >= least) & ~_outranked(scores, overlaps(boxes[:, None], boxes) > 0.4)
+    wanted = (wanted & ((wanted.cumsum(0) <= MOST_DOUBTFUL) | (scores >= DOUBTFUL))) | (places == 0)
     kept = torch.nonzero(wanted)[:, 0]
     torch._check(kept.shape[0] >= 1)
     return boxes[kept], scores[kept]

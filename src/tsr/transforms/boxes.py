@@ -57,7 +57,10 @@ def cut_out(pixels: Tensor, boxes: Tensor, side: int, samples: Literal[1, 2] = 2
     steps = (torch.arange(samples * side, device=pixels.device) + 0.5) / (samples * side)
     x = 2 * (boxes[..., 0:1] + steps * sides(boxes)[..., 0:1]) / pixels.shape[3] - 1
     y = 2 * (boxes[..., 1:2] + steps * sides(boxes)[..., 1:2]) / pixels.shape[2] - 1
-    grid = torch.stack(torch.broadcast_tensors(x[:, :, None, :], y[:, :, :, None]), dim=4).flatten(1, 2)
-    column = F.grid_sample(pixels, grid, padding_mode="border", align_corners=False)
-    squares = column.unflatten(2, (boxes.shape[1], samples * side)).transpose(1, 2).flatten(0, 1)
-    return F.interpolate(squares, (side, side), mode="bilinear").contiguous(memory_format=torch.channels_last)
+    planes = torch.stack(torch.broadcast_tensors(x[:, :, None, :], y[:, :, :, None]), dim=1).flatten(2, 3)
+    column = F.grid_sample(pixels, planes.permute(0, 2, 3, 1), padding_mode="border", align_corners=False)
+    if samples == 2:  # pooling three channels takes several times as long
+        column = column[:, :, ::2] + column[:, :, 1::2]
+        column = (column[..., ::2] + column[..., 1::2]) / 4
+    squares = column.unflatten(2, (boxes.shape[1], side)).transpose(1, 2).flatten(0, 1)
+    return squares.contiguous(memory_format=torch.channels_last)
