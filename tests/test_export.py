@@ -136,6 +136,7 @@ def check_one_answer_for_each_row(address):
 
 def test_a_registered_model_requires_all_that_it_imports():
     graph = grimp.build_graph("tsr", include_external_packages=True, cache_dir=None)
+    graph.remove_module("tsr.inference.footage")  # a served model takes no video
     used = {"tsr.inference.serving", *graph.find_descendants("tsr.models"), *graph.find_descendants("tsr.transforms")}
     imported = {name.partition(".")[0] for module in used for name in graph.find_upstream_modules(module)}
     providers = packages_distributions() | {name.replace("-", "_"): [name] for name in FOR_BACKBONES}

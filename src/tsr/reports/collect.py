@@ -110,6 +110,7 @@ def _image_counts(run: Run, effective: bool) -> dict[str, float]:
     counts: dict[str, float] = {}
     for split, file in COUNTED_IN.items():
         if (effective or f"{split}_images" not in run.record.metrics) and run.has(file):
-            sizes = [int(row["images"]) for row in csv.DictReader(run.read(file).decode().splitlines(True))]
+            rows = csv.DictReader(run.read(file).decode().splitlines(True))
+            sizes = [int(row.get("images") or row["signs"]) for row in rows]  # a detector's classes have signs
             counts |= {f"{split}_images": sum(sizes), f"{split}_{EFFECTIVE_IMAGES}": effective_images(sizes)}
     return counts
