@@ -18,10 +18,8 @@ MAX_CLASSES, MAX_DUPLICATES = 220, 12
 Samples = Mapping[str, np.ndarray]
 
 
-def explore_page(
-    title: str, splits: Splits, balance: tuple[str, SignSet], preprocessed: Samples, augmented: Samples
-) -> Page:
-    sets, names = splits.present(), splits.train.class_names
+def splits_page(title: str, splits: Splits) -> Page:
+    """The start of a page about any data."""
     page = Page(title)
     page.heading("Splits")
     page.code("\n".join([*describe(splits), f"fingerprint: {splits.fingerprint}"]))
@@ -29,6 +27,14 @@ def explore_page(
         page.text(f"tsr train refuses this data: {fault}")
     for note in (*splits.notes, *doubts(splits)):
         page.text(f"Note: {note}")
+    return page
+
+
+def explore_page(
+    title: str, splits: Splits, balance: tuple[str, SignSet], preprocessed: Samples, augmented: Samples
+) -> Page:
+    sets, names = splits.present(), splits.train.class_names
+    page = splits_page(title, splits)
     page.table([_sizes(name, signs) for name, signs in sets.items()])
     page.picture("brightness_contrast", "Histograms of brightness and contrast", _light(sets))
     page.heading("Classes")

@@ -10,10 +10,10 @@ from PIL import Image, ImageDraw
 
 from tsr.analysis.detections import RECALLS, SIZES, Detections, by_size, per_class
 from tsr.analysis.scene_mistakes import Mistake
-from tsr.data.checks import describe, doubts, faults
 from tsr.data.scenes import Scene, SceneSet
 from tsr.data.signset import Splits
 from tsr.figures.cards import Card, class_text, thumbnail
+from tsr.figures.explore import splits_page
 from tsr.figures.galleries import captioned
 from tsr.figures.page import Page
 from tsr.figures.style import BLUE, GRAY, GREEN, RED, canvas, class_label
@@ -80,13 +80,7 @@ def add_scene_mistakes(page: Page, scenes: SceneSet, mistakes: Sequence[Mistake]
 def scenes_page(title: str, splits: Splits) -> Page:
     """For `tsr explore`."""
     sets = {name: scenes for name, scenes in splits.present().items() if isinstance(scenes, SceneSet)}
-    page, names = Page(title), splits.train.class_names
-    page.heading("Splits")
-    page.code("\n".join([*describe(splits), f"fingerprint: {splits.fingerprint}"]))
-    for fault in faults(splits):
-        page.text(f"tsr train refuses this data: {fault}")
-    for note in (*splits.notes, *doubts(splits)):
-        page.text(f"Note: {note}")
+    page, names = splits_page(title, splits), splits.train.class_names
     page.picture("sign_sizes", "Histograms of the size of the signs", _histogram(sets))
     page.heading("Classes")
     page.text("The first training sign of each class, with its box.")
