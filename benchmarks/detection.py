@@ -76,7 +76,7 @@ def main() -> None:
     options = parser.parse_args()
     scenes = gtsdb(options.gtsdb, scenes=True).train.scenes  # type: ignore[attr-defined]
     frames, model = [np.array(scene.pixels()) for scene in scenes[:: len(scenes) // FRAMES]], tsr.load()
-    rivals = {"tsr.load().detect": model.detect, **yolo()}
+    rivals: dict[str, Callable[[Any], Any]] = {"tsr.load().detect": model.detect, **yolo()}
     rounds = [{name: milliseconds(rival, frames) for name, rival in rivals.items()} for _ in range(options.rounds)]
     times = {name: np.array([one[name] for one in rounds]) for name in rivals}
     ratios = {name: spread((ms / times["tsr.load().detect"]).tolist(), 1) for name, ms in times.items()}

@@ -58,7 +58,7 @@ class Detector(nn.Module):
         probabilities = self.name(cut_out(pixels, scaled(boxes, 1 + 2 * self.margin)[None], self.size))
         class_ids, certainty = decide(probabilities)
         known = class_ids != OTHER
-        # A name confirms a sign. The classifier calls a wheel or a gable unknown too, so there the detector counts twice.
+        # A name confirms a sign. But a wheel or a gable is unknown too, so there the detector counts twice.
         scores = is_sign * certainty * torch.where(known, 1, is_sign)
         eligible = (is_sign >= CONFIRMED) & (scores >= min_score)
         # A sign hides the details within it. A board that is no known sign gives way to one that is.
