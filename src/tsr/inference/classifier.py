@@ -42,6 +42,7 @@ MODEL = Kind("a model", ("tsr.models",), nn.Module)
 DETECTOR = Kind("a detector", ("tsr.models.finder",), Finder)
 CPU_BATCH, GPU_BATCH = 128, 1024
 BATCH_VALUES = 2**27  # in one layer of a backbone or of a model from a file, for a whole batch
+SLACK = 0.05  # a box that is a little off must not cut the sign
 REBUILT = 4  # timm builds a pruned model in full, and then replaces its layers
 MIN_TEMPERATURE, MAX_TEMPERATURE = 0.001, 1000
 VIEW_FAULT = "view size is not compatible"  # torch's words when `view` meets a tensor with its channels last
@@ -146,8 +147,13 @@ class Classifier(nn.Module):
         prepared = self.preprocessing(images.cpu().numpy()) if self.preprocessing.transforms else images
         return self.with_other((self.logits(prepared, with_unknown=True) / self.temperature).softmax(1))
 
+    @property
+    def box_margin(self) -> float:
+        """The room to leave around a detector's box, as a share of its side."""
+        return max(self.blueprint.margin, SLACK)
+
     def detector(self, finder: Finder) -> Detector:
-        return Detector(finder, self.name_cutouts, self.blueprint.size, self.blueprint.margin)
+        return Detector(finder, self.name_cutouts, self.blueprint.size, self.box_margin)
 
     def with_other(self, probabilities: Tensor) -> Tensor:
         return probabilities if self.finder else F.pad(probabilities, (0, 1), value=0.5)

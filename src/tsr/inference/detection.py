@@ -57,10 +57,8 @@ class Detector(nn.Module):
         boxes, is_sign = locate(self.finder, pixels)
         probabilities = self.name(cut_out(pixels, scaled(boxes, 1 + 2 * self.margin)[None], self.size))
         class_ids, certainty = decide(probabilities)
-        known = class_ids != OTHER
-        # A name confirms a sign. But a wheel or a gable is unknown too, so there the detector counts twice.
-        scores = is_sign * certainty * torch.where(known, 1, is_sign)
-        eligible = (is_sign >= CONFIRMED) & (scores >= min_score)
+        scores = is_sign * certainty
+        known, eligible = class_ids != OTHER, (is_sign >= CONFIRMED) & (scores >= min_score)
         # A sign hides the details within it. A board that is no known sign gives way to one that is.
         merits = torch.where(eligible, known + scores * areas(boxes) / (areas(boxes) + 100), -1)
         nested = intersections(boxes[:, None], boxes) > 0.6 * torch.minimum(areas(boxes)[:, None], areas(boxes))

@@ -247,7 +247,8 @@ class Recogniser:
         blueprint = self.classifier.blueprint
         if blueprint.margin and min(box.x2 - box.x1, box.y2 - box.y1) > CLOSE_UP:
             box = WHOLE.box
-        across, down = blueprint.margin * (box.x2 - box.x1), blueprint.margin * (box.y2 - box.y1)
+        margin = self.classifier.box_margin if self.detector and self.detector.road_scenes else blueprint.margin
+        across, down = margin * (box.x2 - box.x1), margin * (box.y2 - box.y1)
         grown = np.clip([box.x1 - across, box.y1 - down, box.x2 + across, box.y2 + down], 0, 1)
         x1, y1, x2, y2 = grown * (2 * image.size)
         return np.asarray(image.resize((blueprint.size,) * 2, Image.Resampling.BILINEAR, (x1, y1, x2, y2)))

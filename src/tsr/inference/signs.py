@@ -7,7 +7,7 @@ import numpy as np
 
 from tsr.errors import InputError
 
-MIN_SCORE = 0.35
+MIN_SCORE = 0.5
 UNKNOWN = "unknown"  # the name of an out-of-class sign
 
 

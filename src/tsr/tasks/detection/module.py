@@ -66,7 +66,7 @@ class DetectorModule(TaskModule):
         with torch.autocast(views.pixels.device.type, torch.bfloat16, enabled=self.recipe.bf16, cache_enabled=False):
             loss, false = detector_loss(self.finder, views)
             if self.loss is not None and self.augment is not None:
-                cutouts = cutouts_to_name(views, false, model.blueprint.size, model.blueprint.margin, model.outputs - 1)
+                cutouts = cutouts_to_name(views, false, model.blueprint.size, model.box_margin, model.outputs - 1)
                 pixels, labels = self.augment.with_labels(*cutouts)
                 loss = loss + mixed_loss(self.loss, model(pixels, with_unknown=True).float(), labels)
         return {"loss": loss}
