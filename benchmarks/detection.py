@@ -92,9 +92,8 @@ def main() -> None:
             write_video(Path(folder, "drive.mp4"), options.video)
             commands += [["drive.mp4"], ["drive.mp4", "--out", "out"]]
         for words in commands:
-            runs = [measure(["-m", "tsr", "detect", *words], folder) for _ in range(3)]
-            seconds, memory = spread([run.seconds for run in runs], 1), max(run.peak_bytes for run in runs) / 1e6
-            print(f"tsr detect {' '.join(words)}: {seconds} s, {memory:.0f} MB")
+            seconds = [measure(["-m", "tsr", "detect", *words], folder).seconds for _ in range(3)]
+            print(f"tsr detect {' '.join(words)}: {spread(seconds, 1)} s")
 
 
 if __name__ == "__main__":

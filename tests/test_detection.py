@@ -23,7 +23,7 @@ from tsr.tasks.detection.scenery import Scenery, in_range
 from tsr.tasks.detection.tiles import BOXES, EMPTY, cut_tiles
 from tsr.tasks.detection.unlabelled import with_unlabelled
 from tsr.transforms.boxes import cut_out, into_view, out_of_view, overlaps, scaled
-from tsr.transforms.scaling import to_pixels
+from tsr.transforms.scaling import resized, to_pixels
 
 SMALL = ("experiment=detection", "data=synthetic", "data.tracks=6", "data.frames=2", "data.val_share=0.3")
 SMALL += ("data.batch_size=8", "trainer.max_epochs=2", "trainer.limit_train_batches=3", "trainer.threads=1")
@@ -107,6 +107,14 @@ def test_a_view_and_its_inverse_agree():
     boxes = torch.rand(50, 4, generator=torch.manual_seed(0)) * 50 + torch.tensor([0, 0, 60, 60])
     assert torch.allclose(out_of_view(into_view(boxes, boxes.roll(1, 0), 64), boxes.roll(1, 0), 64), boxes, atol=1e-3)
     assert into_view(boxes, boxes, 64)[7].tolist() == pytest.approx([0, 0, 64, 64], abs=1e-3)
+
+
+@pytest.mark.parametrize("size", [(40, 61), (41, 62), (64, 100), (200, 333)])
+def test_the_fast_resizing_equals_the_exported_one(size):
+    pixels = to_pixels(torch.randint(256, (1, 81, 123, 3), generator=torch.manual_seed(0)))
+    assert torch.allclose(
+        resized(pixels, size), torch.nn.functional.interpolate(pixels, size, mode="bilinear"), atol=0.02
+    )
 
 
 def test_scores_are_those_worked_out_by_hand():

@@ -18,7 +18,7 @@ def describe(splits: Splits) -> list[str]:
     names, places = splits.model_classes, splits.reading.places
     present = [name for name, count in zip(names, splits.train.class_counts, strict=False) if count]
     shown = "GTSRB's" if tuple(present) == CLASS_NAMES else listed(present, MOST_CLASSES)
-    lines = [f"{len(present):,} classes: {shown}"]
+    lines = [f"{len(present):,} class{'es' * (len(present) != 1)}: {shown}"]
     for name, signs in splits.present().items():
         tracks = 0 if UNKNOWN_TRACK in signs.tracks else len(np.unique(signs.tracks))
         in_tracks = f" in {tracks:,} tracks" if 0 < tracks < len(signs) else ""

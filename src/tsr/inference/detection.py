@@ -16,6 +16,7 @@ from torch.nn import functional as F
 from tsr.models.finder import Finder
 from tsr.models.precision import full_precision
 from tsr.transforms.boxes import areas, cut_out, intersections, out_of_view, overlaps, scaled, sides
+from tsr.transforms.scaling import resized
 
 MOST = 100  # signs in a frame
 STEP = 5  # from one scale to the next. The detector finds signs over a range of 8, so the scales overlap
@@ -54,7 +55,7 @@ class Detector(nn.Module):
     def forward(self, frame: Tensor, min_score: float) -> Found:
         """For uint8 RGB (H, W, 3)."""
         pixels = frame.float()[None].permute(0, 3, 1, 2)
-        boxes, is_sign = locate(self.finder, pixels)
+        boxes, is_sign = locate(self.finder, pixels, max(min_score, CONFIRMED), AFFORDABLE)
         probabilities = self.name(cut_out(pixels, scaled(boxes, 1 + 2 * self.margin)[None], self.size))
         class_ids, certainty = decide(probabilities)
         scores = is_sign * certainty
@@ -79,19 +80,22 @@ def decide(probabilities: Tensor) -> tuple[Tensor, Tensor]:
     return torch.where(known, class_ids, OTHER), torch.where(known, best, 1 - best)
 
 
-def locate(finder: Finder, pixels: Tensor, least: int = AFFORDABLE) -> tuple[Tensor, Tensor]:
-    """The boxes that may hold a sign, and their scores. There is always one, however unlikely."""
+def locate(finder: Finder, pixels: Tensor, min_score: float, least: int = 0) -> tuple[Tensor, Tensor]:
+    """The boxes that may hold a sign, and their scores. There is always one, however unlikely.
+
+    The frame is not reduced to less than `least` pixels on its shorter side.
+    """
     peaks, image = [], pixels
     for size in _scales(finder, pixels.shape[2], pixels.shape[3], least):
         # The first is at least half the frame's size, so it needs no antialiasing.
-        image = F.interpolate(image, size, mode="bilinear", antialias=image is not pixels)
+        image = resized(image, size) if image is pixels else F.interpolate(image, size, mode="bilinear", antialias=True)
         peaks.append(_peaks(finder, image, pixels))
     scores, order = torch.cat([scores for _, scores in peaks]).topk(MOST)
     boxes, scores = _distinct(torch.cat([boxes for boxes, _ in peaks])[order], scores, CANDIDATE)
     boxes, second = _look_closer(finder, pixels, boxes)
     boxes = torch.minimum(boxes.clamp(min=0), _corner(pixels))
     scores, order = (second * (sides(boxes).amin(1) >= 1)).sort(descending=True)
-    return _distinct(boxes[order], scores, CONFIRMED)
+    return _distinct(boxes[order], scores, min_score)
 
 
 def _scales(finder: Finder, height: int, width: int, least: int) -> list[tuple[int, int]]:

@@ -71,6 +71,8 @@ def _rounded(box: list[float], width: int, height: int) -> tuple[int, int, int, 
 
 
 def _is_single(pictures: Any) -> bool:
+    if pictures is None:
+        raise InputError("the image is None. cv2.imread gives that for a file that it cannot read.")
     return isinstance(pictures, str | os.PathLike | bytes | Image.Image) or getattr(pictures, "ndim", 4) < 4
 
 
@@ -110,7 +112,7 @@ def _candidates(detector: Finder, image: Image.Image) -> list[Candidate]:
         return [Candidate(look_closer(detector, image, box), score) for box, score in found]
     device = next(detector.parameters()).device
     with torch.no_grad(), full_precision(device.type):
-        boxes, scores = locate(detector, to_pixels(as_tensor(np.asarray(image))[None].to(device)), least=0)
+        boxes, scores = locate(detector, to_pixels(as_tensor(np.asarray(image))[None].to(device)), FOUND)
     shares = (boxes.cpu().numpy() / (2 * image.size)).tolist()
     found = [Candidate(Box._make([*box, 1, 1]), score) for box, score in zip(shares, scores.tolist(), strict=True)]
     return sorted((c for c in found if c.score >= FOUND), key=lambda c: -c.score * extent(c.box))[:MOST]
@@ -194,6 +196,8 @@ class Recogniser:
     def pipeline(self) -> Detector:
         if self.detector is None:
             raise InputError("whole=True looks for no sign, so this model cannot detect. Load it without that.")
+        # Once glibc has freed a block this large, it reuses smaller ones. Otherwise each frame faults its pages in.
+        np.empty(31 * 2**20, np.uint8)
         return folded(self.classifier).detector(folded(self.detector))
 
     def _predict(self, picture: Picture, top: int) -> tuple[Photo, Recognition]:

@@ -33,3 +33,12 @@ def _standardise(pixels: Tensor) -> Tensor:
     """Give each image mean 0 and variance 1."""
     images = pixels.permute(0, 2, 3, 1)
     return F.layer_norm(images, images.shape[1:], eps=1e-3).permute(0, 3, 1, 2)
+
+
+def resized(pixels: Tensor, size: tuple[int, int]) -> Tensor:
+    """One RGB image, by bilinear sampling. OpenCV gives the same values, in a fraction of torch's time on a CPU."""
+    if not pixels.is_cpu or torch.compiler.is_exporting():
+        return F.interpolate(pixels, size, mode="bilinear")
+    import cv2
+
+    return to_pixels(torch.from_numpy(cv2.resize(pixels[0].permute(1, 2, 0).numpy(), size[::-1]))[None])

@@ -42,7 +42,10 @@ def cut_out(splits: Splits, size: int, crop: bool) -> Splits:
     train, val, test = (signs[order[split_of[order] == name]] for name in ("train", "val", "test"))
     blank = np.delete(whole.origins["file"], rows).tolist()
     left_out = splits.reading.left_out | ({"scenes without a sign": blank} if blank else {})
-    return Splits(train, val or None, test or None, splits.notes, replace(splits.reading, left_out=left_out))
+    hint = "the boxes of {} (experiment=detection learns from the whole scenes)"
+    origin = {name: hint.format(at) if name == "train" else at for name, at in splits.reading.places.items()}
+    reading = replace(splits.reading, places=origin, left_out=left_out)
+    return Splits(train, val or None, test or None, splits.notes, reading)
 
 
 def _pieces(scenes: tuple[Scene, ...], size: int, margin: float, bar: Bar) -> Iterator[np.ndarray]:

@@ -144,10 +144,9 @@ class Detection:
         source, wish = self._source, self.settings.classifier
         can_stay = bool(source and source.finder and source.class_names == model.class_names)
         if wish == "keep" and not can_stay:
-            raise InputError(
-                "'detection.classifier' is keep, which needs an init_from with a detector and the data's classes. "
-                "Set it to learn."
-            )
+            why = "has other classes than the data" if source and source.finder else "has not learnt the class unknown"
+            cause = f"the classifier of init_from {why}" if source else "there is no init_from"
+            raise InputError(f"'detection.classifier' is keep, but {cause}. Set it to learn.")
         return wish == "learn" or not can_stay or (wish == "auto" and model.class_names != CLASS_NAMES)
 
     def _score(self, model: Classifier, sets: Mapping[str, SignSet | None]) -> Results:
