@@ -171,3 +171,9 @@ def test_a_grid_and_a_search_grow_on_the_cluster_and_are_deleted(project, server
     assert files()
     project.tsr("delete", "grid", "--yes")
     assert not files() and {run.refresh().status for run in grid} == {"DELETED"}
+
+
+def test_detection_trials_run_as_jobs(project):
+    project.tsr(*SWEEP, "experiment=detection", "trainer.limit_train_batches=2", "seed=0,1")
+    trials = [run.record for run in project.sweep()[1]]
+    assert [Tag.JOB in trial.tags and trial.metrics["test_map50"] > 0.7 for trial in trials] == [True, True]

@@ -182,6 +182,11 @@ def test_a_run_is_reproduced_extended_and_evaluated(empty):
 
 
 @pytest.mark.slow
+def test_a_diverged_run_says_so(empty):
+    assert "not finite" in empty.tsr("train", *SMALL, "optimizer.adam_lr=1e30", status=1).err
+
+
+@pytest.mark.slow
 def test_a_search_is_ranked_tested_and_reported_by_map(empty):
     search = "hydra/sweeper=optuna", "hydra.sweeper.n_trials=2", "optimizer.lr=interval(0.001,0.01)"
     assert "Ranked by val_map50" in empty.tsr("train", "-m", *SMALL, *search).out

@@ -21,7 +21,7 @@ from tsr.errors import InputError, KernelError, one_line
 from tsr.inference.budget import MAX_PARAMETERS, Extent, check_transforms, is_builtin, measure, parameter_budget
 from tsr.inference.calibration import best_temperature
 from tsr.inference.close_up import LONGEST
-from tsr.inference.detection import Detector
+from tsr.inference.detection import AFFORDABLE, Detector
 from tsr.inference.model_file import USUAL_MARGIN, Blueprint, Header, format_for, read_header
 from tsr.inference.predictions import Predictions
 from tsr.models.backbone import Backbone
@@ -88,7 +88,8 @@ class Classifier(nn.Module):
             with parameter_budget("photos.finder", most_parameters if is_builtin(blueprint.finder) else MAX_PARAMETERS):
                 self.finder = finder = build(blueprint.finder, DETECTOR, "photos.finder")
             if is_builtin(blueprint.finder):
-                measure(finder, "photos.finder", 3, finder.side, LONGEST * finder.side)
+                side = max(finder.side, AFFORDABLE) if finder.road_scenes else finder.side
+                measure(finder, "photos.finder", 3, side, LONGEST * side)
         self.register_buffer("temperature", torch.ones(()))
         self.arrange(torch.channels_last)
 

@@ -18,6 +18,7 @@ from tsr.transforms.scaling import to_pixels
 
 MOST, LONGEST = 4, 8  # candidates, and sides of the detector's square: a longer photo is squeezed
 FOUND = 0.35  # the score below which the detector has seen no sign
+DAMAGED = "the model is damaged: its detector's answers are not finite."
 
 
 class Candidate(NamedTuple):
@@ -62,7 +63,7 @@ def _look(detector: Finder, image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     with full_precision(device.type):
         logits, boxes = detector(to_pixels(torch.from_numpy(image)[None].to(device)))
     if not (logits.isfinite().all() and boxes.isfinite().all()):
-        raise InputError("the model is damaged: its detector's answers are not finite.")
+        raise InputError(DAMAGED)
     return logits[0].sigmoid().cpu().numpy().astype(float), boxes[0].cpu().numpy() / (2 * image.shape[1::-1])
 
 

@@ -17,7 +17,7 @@ from tsr.data.images import Box
 from tsr.data.photos import Photo, Picture, UnreadableError, is_video, photos_and_videos, read_photo, read_pixels
 from tsr.errors import InputError
 from tsr.inference.classifier import Classifier
-from tsr.inference.close_up import FOUND, MOST, Candidate, extent, find_signs, look_closer
+from tsr.inference.close_up import DAMAGED, FOUND, MOST, Candidate, extent, find_signs, look_closer
 from tsr.inference.detection import OTHER, Detector, as_tensor, locate
 from tsr.inference.signs import MIN_SCORE, UNKNOWN, Sign, require_score
 from tsr.inference.threads import in_threads
@@ -105,6 +105,14 @@ def _is_settled(result: Recognition, photo: Photo) -> bool:
     return not result.unknown and width * photo.image.width / photo.width >= result.seen.shape[0]
 
 
+def _require_finite(detector: Finder) -> None:
+    """Otherwise a search would find nothing, and say nothing."""
+    with torch.no_grad():
+        answers = detector(next(detector.parameters()).new_zeros(1, 3, detector.side, detector.side))
+    if not all(part.isfinite().all() for part in answers):
+        raise InputError(DAMAGED)
+
+
 def _candidates(detector: Finder, image: Image.Image) -> list[Candidate]:
     """The few boxes that may hold the main sign."""
     if not detector.road_scenes:
@@ -124,6 +132,8 @@ class Recogniser:
     def __init__(self, classifier: Classifier, whole: bool = False) -> None:
         self.classifier, self.class_names = classifier.eval(), classifier.class_names
         self.detector: Finder | None = None if whole else classifier.finder or Classifier.from_file(SHIPPED).finder
+        if self.detector and self.detector.road_scenes:
+            _require_finite(self.detector)
 
     @overload
     def predict(self, pictures: Picture, top: int = 5) -> Recognition: ...  # type: ignore[overload-overlap]
