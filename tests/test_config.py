@@ -36,7 +36,8 @@ def test_every_model_composes_with_every_preprocessing(composer):
 def test_every_option_builds(composer):
     for group in GROUPS:
         for option in (option for option in composer.options(group) if option != "timm"):
-            assert try_components(composer.config([f"{group}={option}", "data.crop=true"])).multiply_adds > 0
+            needs = "experiment=detection" if (group, option) == ("detection", "scenes") else "data.crop=true"
+            assert try_components(composer.config([f"{group}={option}", needs])).multiply_adds > 0
 
 
 def test_defaults_are_the_plain_ones(composer):

@@ -144,7 +144,7 @@ def test_the_shipped_model_finds_signs_of_every_size():
         scene = draw_scene(1280, 720, 10**6 + seed, [14, 13, 38], sides)
         signs = model.detect(scene.pixels())
         answers = Answers.of(found(*((sign.box, sign.class_id, sign.score) for sign in signs)), scene)
-        right.append((answers.matches >= 0).sum() == len(scene.labels) == len(signs))
+        right.append((answers.matches >= 0).sum() == len(scene.labels) == len(answers.matches))
     assert right == [True] * 5
 
 
@@ -213,6 +213,7 @@ def test_new_classes_are_learnt_from_a_yolo_folder(empty):
     assert "none of the data's classes" in empty.refuses("evaluate", *data[:2])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("override", "cause"),
     [

@@ -91,11 +91,15 @@ def locate(finder: Finder, pixels: Tensor, min_score: float, least: int = 0) -> 
         image = resized(image, size) if image is pixels else F.interpolate(image, size, mode="bilinear", antialias=True)
         peaks.append(_peaks(finder, image, pixels))
     scores, order = torch.cat([scores for _, scores in peaks]).topk(MOST)
-    boxes, scores = _distinct(torch.cat([boxes for boxes, _ in peaks])[order], scores, CANDIDATE)
-    boxes, second = _look_closer(finder, pixels, boxes)
+    first, _ = _distinct(torch.cat([boxes for boxes, _ in peaks])[order], scores, scores, CANDIDATE)
+    boxes, scores = _look_closer(finder, pixels, first)
     boxes = torch.minimum(boxes.clamp(min=0), _corner(pixels))
-    scores, order = (second * (sides(boxes).amin(1) >= 1)).sort(descending=True)
-    return _distinct(boxes[order], scores, min_score)
+    scores = scores * (sides(boxes).amin(1) >= 1)
+    # A box that had to move far was seen off centre, or in part, so one that stayed in place is better.
+    merits, order = torch.where(scores >= min_score, scores + 0.3 * overlaps(boxes, first), scores - 1).sort(
+        descending=True
+    )
+    return _distinct(boxes[order], scores[order], merits, min_score)
 
 
 def _scales(finder: Finder, height: int, width: int, least: int) -> list[tuple[int, int]]:
@@ -141,10 +145,10 @@ def _look_closer(finder: Finder, pixels: Tensor, boxes: Tensor) -> tuple[Tensor,
     return (seen * votes).sum(1) / votes.sum(1), best[:, 0]
 
 
-def _distinct(boxes: Tensor, scores: Tensor, least: float) -> tuple[Tensor, Tensor]:
-    """Non-maximum suppression, of boxes that are sorted by score. The first stays, so that no batch is empty."""
+def _distinct(boxes: Tensor, scores: Tensor, merits: Tensor, least: float) -> tuple[Tensor, Tensor]:
+    """Non-maximum suppression, of boxes that are sorted by merit. The first stays, so that no batch is empty."""
     places = torch.arange(boxes.shape[0], device=boxes.device)
-    wanted = (scores >= least) & ~_outranked(scores, overlaps(boxes[:, None], boxes) > 0.4)
+    wanted = (scores >= least) & ~_outranked(merits, overlaps(boxes[:, None], boxes) > 0.4)
     wanted = (wanted & ((wanted.cumsum(0) <= MOST_DOUBTFUL) | (scores >= DOUBTFUL))) | (places == 0)
     kept = torch.nonzero(wanted)[:, 0]
     torch._check(kept.shape[0] >= 1)
