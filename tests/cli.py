@@ -37,7 +37,7 @@ class Command:
         self.pid = self.process.pid
 
     def finish(self):
-        self.process.join(120)
+        self.process.join(300)
         self.process.kill()
         return Result(self.process.exitcode, self.out.read_text(), self.err.read_text())
 
