@@ -2,6 +2,7 @@
 
 import io
 import json
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pyarrow
@@ -11,6 +12,8 @@ from samples import picture, save
 from test_held_out import NO_PAGE, SHORT
 
 from tsr.data import sources
+from tsr.data.readers.shards import read_shard
+from tsr.data.readers.tree import scan
 from tsr.errors import InputError
 
 NAMES = ["yield", "止まれ", "no entry"]
@@ -54,6 +57,15 @@ def test_a_download_gives_its_splits_shards_and_class_names(tmp_path):
         assert labels_of(signs) == NAMES * 2 * len(seeds)
         assert np.array_equal(signs.images, [picture(seed, row, side=32) for seed in seeds for row in range(6)])
     assert splits.train.origins["file"][7] == "data/train-00001-of-00002.parquet[1]"
+
+
+def test_threads_that_read_one_file_each_get_their_own_row(tmp_path):
+    cells = images(300)
+    write(tmp_path / "train.parquet", {"image": cells, "label": [0, 1] * 150}, rows_per_group=100)
+    (shard,) = scan(tmp_path)
+    with ThreadPoolExecutor(8) as pool:
+        read = pool.map(lambda row: row.image.open().read(), read_shard(shard).rows * 5)
+        assert list(read) == [cell["bytes"] for cell in cells] * 5
 
 
 @pytest.mark.parametrize(

@@ -3,9 +3,9 @@
 import io
 import json
 import os
+import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from functools import lru_cache
 from typing import IO, Any, NamedTuple, Self
 
 from tsr.data.readers.labels import COLUMNS
@@ -14,7 +14,8 @@ from tsr.data.readers.tree import File
 from tsr.errors import InputError, listed, one_line
 
 IMAGE_HEADINGS = ("image", "img", "picture", "photo", "imagebytes")
-BATCH = 32  # encoded images that a process holds at a time
+BATCH = 32  # encoded images that a reader holds at a time
+_thread = threading.local()
 
 
 class Embedded(File):
@@ -31,7 +32,7 @@ class Embedded(File):
         return image
 
     def open(self) -> IO[bytes]:
-        if not (content := _cursor(self.shard, self.column, os.getpid()).cell(self.row)):
+        if not (content := _cursor(self.shard, self.column).cell(self.row)):
             raise OSError("it holds no image")
         return io.BytesIO(content)
 
@@ -201,7 +202,8 @@ class _Cursor:
         self.batches = self.table.iter_batches(BATCH, [group], [self.column], use_threads=False)
 
 
-@lru_cache(maxsize=1)
-def _cursor(shard: File, column: str, process: int) -> _Cursor:
-    """One for each process, since forks would share its file position."""
-    return _Cursor(shard, column)
+def _cursor(shard: File, column: str) -> _Cursor:
+    """The last one is kept. Each thread and each fork has its own, since they would move each other's."""
+    if getattr(_thread, "key", None) != (key := (shard, column, os.getpid())):
+        _thread.cursor, _thread.key = _Cursor(shard, column), key
+    return _thread.cursor
