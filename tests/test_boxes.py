@@ -220,7 +220,7 @@ def test_what_an_image_without_labels_means_in_each_format(tmp_path):
     assert yolo.reading.left_out == {
         "label files without an image": ["gone.txt"], "images without a label or a split": ["more/c.png"]
     }  # fmt: skip
-    assert any("without a sign: b.png" in note for note in yolo.notes)
+    assert any("no label file for 1 image: b.png" in note for note in yolo.notes)
     assert len(read(tmp_path / "voc", pair("a.png", "a.xml", XML) | unlabelled).train) == 1
     listed = read(
         tmp_path / "coco", pair("a.png", "a.json", coco({"a.png": [{}], "b.png": [], "d.png": [{}]})) | unlabelled

@@ -14,10 +14,11 @@ from tsr.analysis.detections import Answers, Detections, by_category, by_size
 from tsr.analysis.scene_mistakes import mistakes_of
 from tsr.data.drawn.drawings import draw_sign
 from tsr.data.drawn.roads import draw_scene
-from tsr.data.scenes import IGNORED, OUT_OF_CLASS, Scene
+from tsr.data.scenes import IGNORED, Scene
 from tsr.inference.classifier import Classifier
 from tsr.inference.detection import Found
 from tsr.models.finder import Finder
+from tsr.signs import OUT_OF_CLASS
 from tsr.tasks.detection.looks import FalseBoxes, cutouts_to_name
 from tsr.tasks.detection.scenery import Scenery, in_range
 from tsr.tasks.detection.tiles import BOXES, EMPTY, cut_tiles

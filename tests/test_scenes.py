@@ -18,13 +18,13 @@ from tsr.data.images import fit
 from tsr.data.near_copies.scenes import scene_pairs
 from tsr.data.readers.download import Archive
 from tsr.data.readers.folder import connected
-from tsr.data.scenes import OUT_OF_CLASS, THUMBNAIL
+from tsr.data.scenes import THUMBNAIL
 from tsr.data.split import with_validation
 from tsr.data.subset import with_classes
 from tsr.errors import InputError
 from tsr.runs.datasets import load_splits
 from tsr.runs.image_list import as_listed, from_csv, to_csv
-from tsr.signs import CLASS_NAMES
+from tsr.signs import CLASS_NAMES, OUT_OF_CLASS
 
 TRUTH = "00000.ppm;10;5;29;24;14\n00000.ppm;10;5;29;24;14\n00000.ppm;40;5;49;14;1\n00600.ppm;0;0;63;39;14\n"
 

@@ -1,4 +1,4 @@
-"""The errors that tsr shows as one line, without a traceback."""
+"""The errors that tsr shows without a traceback."""
 
 import difflib
 from collections.abc import Iterable, Iterator, Sequence
@@ -15,6 +15,13 @@ class InputError(TsrError):
     """Wrong usage or input. The message says what is wrong and what to do."""
 
     exit_status = 2
+
+
+class FaultsError(InputError):
+    """Several faults in the input. Its arguments are a heading and the faults, and each is shown on its own line."""
+
+    def __str__(self) -> str:
+        return "\n  ".join(" ".join(line.split()) for line in self.args)
 
 
 class KernelError(TsrError):
@@ -38,6 +45,11 @@ def suggest(wrong: str, known: Iterable[str], prefix: str = "") -> str:
 
 def listed(names: Sequence[str], most: int = 5) -> str:
     return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
+
+
+def counted(number: int, noun: str) -> str:
+    ending = "" if number == 1 else "es" if noun.endswith(("s", "x")) else "s"
+    return f"{number:,} {noun}{ending}"
 
 
 def one_line(error: BaseException) -> str:

@@ -45,6 +45,8 @@ CLASS_NAMES = (
     "End of no passing",
     "End of no passing by vehicles over 3.5 metric tons",
 )
+OUT_OF_CLASS = -1  # the class id of a sign that is none of the classes
+USUAL_MARGIN = 0.13  # around a sign in GTSRB, as a share of its side
 # The classes that are each other's mirror image, such as keep left and keep right: one way round, and both ways.
 MIRROR_OF = {20: 19, 34: 33, 37: 36, 39: 38}
 MIRROR_PAIRS = MIRROR_OF | {second: first for first, second in MIRROR_OF.items()}

@@ -13,7 +13,8 @@ from tsr.data.names import model_ids
 from tsr.data.photos import Photo
 from tsr.data.readers.examples import Example
 from tsr.errors import InputError
-from tsr.inference.recogniser import Recogniser, Recognition
+from tsr.inference.main_sign import Recognition
+from tsr.inference.recogniser import Recogniser
 
 MOST_PICTURED = 240
 

@@ -66,9 +66,9 @@ class _Job:
         self.failed = False
 
     def photos(self, files: list[str]) -> None:
-        from tsr.inference.threads import in_threads
+        from tsr.inference.recogniser import attempts
 
-        for file, outcome in zip(files, in_threads(self._photo, files), strict=True):
+        for file, outcome in zip(files, attempts(self._photo, files), strict=True):
             if isinstance(outcome, InputError):
                 self._fail(file, outcome)
                 continue
@@ -90,19 +90,14 @@ class _Job:
         except UnreadableError as error:
             self._fail(file, error)
 
-    def _photo(self, file: str) -> tuple[list[Sign], bytes] | InputError:
+    def _photo(self, file: str) -> tuple[list[Sign], bytes]:
         """The signs, and the picture for --out."""
-        from tsr.data.photos import UnreadableError
+        signs = self.recogniser.signs_in(file, self.min_score)
+        if not self.names:
+            return signs, b""
+        from tsr.figures.drawn_signs import drawn_photo
 
-        try:
-            signs = self.recogniser.signs_in(file, self.min_score)
-            if not self.names:
-                return signs, b""
-            from tsr.figures.drawn_signs import drawn_photo
-
-            return signs, drawn_photo(file, signs)
-        except UnreadableError as error:
-            return error
+        return signs, drawn_photo(file, signs)
 
     def _video(self, footage: Footage) -> None:
         from tsr.data.video import DamagedError

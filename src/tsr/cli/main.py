@@ -7,7 +7,7 @@ from typing import NoReturn
 
 import tsr
 from tsr.collector import spare_the_collector
-from tsr.errors import InputError, TsrError, one_line, suggest
+from tsr.errors import FaultsError, InputError, TsrError, one_line, suggest
 from tsr.interrupts import handle_interrupts, ignore_interrupts
 from tsr.progress import show_logs
 from tsr.scope import call_scope
@@ -42,7 +42,7 @@ def main() -> NoReturn:
         if output.error and not isinstance(output.error, BrokenPipeError):  # tsr runs | head is no failure
             raise TsrError(f"cannot write to standard output: {output.error.strerror}.")
     except TsrError as error:
-        print(f"error: {one_line(error)}", file=sys.stderr)
+        print("error:", error if isinstance(error, FaultsError) else one_line(error), file=sys.stderr)
         status = error.exit_status
     except OSError as error:
         print("error:", f"{error.filename}: {error.strerror}." if error.filename else one_line(error), file=sys.stderr)

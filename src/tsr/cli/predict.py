@@ -18,7 +18,7 @@ from tsr.output import PICTURE_SUFFIX, FreeNames
 
 if TYPE_CHECKING:
     from tsr.data.photos import Photo
-    from tsr.inference.recogniser import Recognition
+    from tsr.inference.main_sign import Recognition
 
 
 def run(arguments: list[str]) -> int:

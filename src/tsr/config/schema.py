@@ -183,9 +183,10 @@ class RunConfig(Section):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        for key in ("known", "strangers", "backgrounds"):
-            if _amount(self.photos.get(key)) > MAX_GENERATED:
-                raise InputError(f"'photos.{key}' is {self.photos[key]}, and the limit is {MAX_GENERATED}.")
+        for name, section in (("photos", self.photos), ("detection.paste", self.detection.get("paste"))):
+            for key in ("known", "strangers", "backgrounds"):
+                if isinstance(section, dict) and _amount(section.get(key)) > MAX_GENERATED:
+                    raise InputError(f"'{name}.{key}' is {section[key]}, and the limit is {MAX_GENERATED}.")
         if isinstance(stage := self.photos.get("stage"), dict) and 0 < _amount(stage.get("scenes")) < 0.01:
             raise InputError(f"'photos.stage.scenes' is {stage['scenes']}, but should be at least 0.01.")
         return self

@@ -7,7 +7,7 @@ import numpy as np
 
 from tsr.data.scenes import IGNORED, SceneSet
 from tsr.data.signset import UNKNOWN_TRACK, SignSet, Splits
-from tsr.errors import listed
+from tsr.errors import counted, listed
 from tsr.signs import CLASS_NAMES
 
 MOST_CLASSES = 100
@@ -18,12 +18,12 @@ def describe(splits: Splits) -> list[str]:
     names, places = splits.model_classes, splits.reading.places
     present = [name for name, count in zip(names, splits.train.class_counts, strict=False) if count]
     shown = "GTSRB's" if tuple(present) == CLASS_NAMES else listed(present, MOST_CLASSES)
-    lines = [f"{len(present):,} class{'es' * (len(present) != 1)}: {shown}"]
+    lines = [f"{counted(len(present), 'class')}: {shown}"]
     for name, signs in splits.present().items():
         tracks = 0 if UNKNOWN_TRACK in signs.tracks else len(np.unique(signs.tracks))
-        in_tracks = f" in {tracks:,} tracks" if 0 < tracks < len(signs) else ""
+        in_tracks = f" in {counted(tracks, 'track')}" if 0 < tracks < len(signs) else ""
         source = f", from {places[name]}" if name in places else ""
-        lines.append(f"{name}: {len(signs):,} {_rows(signs)}{in_tracks}{_boxes(signs)}{source}")
+        lines.append(f"{name}: {counted(len(signs), _row(signs))}{in_tracks}{_boxes(signs)}{source}")
     return lines + describe_left_out(splits.reading.left_out)
 
 
@@ -109,21 +109,21 @@ def _leaks(splits: Splits, metric: str) -> Iterator[str]:
         if copies := signs.origins["file"][np.isin(signs.tracks, earlier) & (signs.tracks != UNKNOWN_TRACK)].tolist():
             remedy = " data.val_share=0.1 draws a validation set without them." * (name == "val")
             yield (
-                f"{len(copies):,} of the {len(signs):,} {name} {_rows(signs)} have a near-copy in {where} "
+                f"{len(copies):,} of the {len(signs):,} {name} {_row(signs)}s have a near-copy in {where} "
                 f"({listed(copies, 2)}), so {name}_{metric} may be too high.{remedy}"
             )
         earlier, where = np.concatenate([earlier, signs.tracks]), "training or validation"
 
 
-def _rows(signs: SignSet) -> str:
-    return "scenes" if isinstance(signs, SceneSet) else "images"
+def _row(signs: SignSet) -> str:
+    return "scene" if isinstance(signs, SceneSet) else "image"
 
 
 def _boxes(signs: SignSet) -> str:
     if not isinstance(signs, SceneSet):
         return ""
     ignored = (signs.box_labels == IGNORED).sum()
-    return f", with {signs.class_counts.sum():,} boxes" + (f" and {ignored:,} that are ignored" if ignored else "")
+    return f", with {counted(signs.class_counts.sum(), 'box')}" + (f" and {ignored:,} to ignore" if ignored else "")
 
 
 def _names(signs: SignSet, chosen: np.ndarray) -> list[str]:

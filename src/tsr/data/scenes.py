@@ -13,9 +13,9 @@ from tsr.data.lazy import Images
 from tsr.data.photos import read_photo
 from tsr.data.readers.tree import File
 from tsr.data.signset import SignSet
+from tsr.signs import OUT_OF_CLASS
 
-OUT_OF_CLASS = -1  # the label of a sign that is none of the classes
-IGNORED = -2  # of a region that is neither learnt nor scored, such as COCO's crowds
+IGNORED = -2  # the label of a region that is neither learnt nor scored, such as COCO's crowds
 THUMBNAIL = 32
 NO_SIGN, RARE_SIGNS = -1, -2  # the strata that are no class
 # A share of each stratum is held out, rounded up. Many small strata would send far more than that to validation.

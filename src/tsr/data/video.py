@@ -13,6 +13,7 @@ from av.video.reformatter import Colorspace, VideoReformatter
 from tsr.data.images import unreadable
 from tsr.data.photos import UnreadableError
 from tsr.data.video_file import VideoFile, open_video, require_size
+from tsr.errors import counted
 
 UNSPECIFIED = 2  # FFmpeg's number for a colour matrix that the file does not name
 LONGEST_PAUSE = 10  # seconds. In a broadcast format, a longer one is a join between recordings
@@ -44,7 +45,7 @@ def read_video(path: str) -> Generator[Still]:
         if not count:
             raise ValueError(video.fault or "it has no frames")
     if video.fault:
-        read = f"{count:,} frame{'s' * (count > 1)}, up to {clock.now:.2f} s"
+        read = f"{counted(count, 'frame')}, up to {clock.now:.2f} s"
         raise DamagedError(f"cannot read all of {path}: {video.fault}. tsr read {read}. Is there another copy?")
 
 

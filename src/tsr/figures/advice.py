@@ -12,8 +12,7 @@ from tsr.analysis.search import ENOUGH_CONFIGS, Search
 from tsr.analysis.seeds import FEWEST, MOST_MORE, Outlook, seed_of, seeds_to_add
 from tsr.analysis.settings import FOLD
 from tsr.analysis.study import Study
-from tsr.errors import listed
-from tsr.figures.remarks import counted
+from tsr.errors import counted, listed
 from tsr.figures.scales import Scale
 from tsr.tracking.record import FINISHED, RunRecord, Tag, ranked
 from tsr.trust import ALWAYS, within

@@ -14,8 +14,8 @@ from PIL import Image, ImageDraw, ImageFont
 
 from tsr.figures import fonts
 from tsr.figures.style import class_name, shorten
-from tsr.inference.detection import OTHER
 from tsr.inference.signs import Sign
+from tsr.signs import OUT_OF_CLASS
 
 Colour = tuple[int, int, int]
 Corners = tuple[int, int, int, int]
@@ -42,7 +42,7 @@ def labelled(signs: Iterable[Sign]) -> list[LabelledBox]:
 def class_colour(class_id: int) -> Colour:
     """Light, for black text. Steps of the golden ratio keep the hues of neighbouring classes apart."""
     red, green, blue = (round(255 * part) for part in colorsys.hsv_to_rgb((0.14 + 0.618 * class_id) % 1, 0.6, 1))
-    return GRAY if class_id == OTHER else (red, green, blue)
+    return GRAY if class_id == OUT_OF_CLASS else (red, green, blue)
 
 
 def draw_boxes(pixels: np.ndarray, boxes: Sequence[LabelledBox]) -> np.ndarray:

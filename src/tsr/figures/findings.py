@@ -8,8 +8,7 @@ from tsr.analysis.interactions import Interaction
 from tsr.analysis.intervals import Estimate
 from tsr.analysis.search import ENOUGH_CONFIGS, FEWEST_CONFIGS, UNFINISHED, Search
 from tsr.analysis.study import Study
-from tsr.errors import listed
-from tsr.figures.remarks import counted
+from tsr.errors import counted, listed
 from tsr.figures.scales import Scale
 from tsr.monitor import Monitor
 from tsr.tracking.record import FINISHED, PRUNED

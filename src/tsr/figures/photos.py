@@ -15,7 +15,7 @@ from tsr.figures.cards import Bar, Card, Thumbnail, class_text, thumbnail
 from tsr.figures.looks import Looks
 from tsr.figures.page import Page
 from tsr.figures.style import BLUE, GREEN, RED, WIDTH, class_label, class_name, shorten
-from tsr.inference.recogniser import Recognition
+from tsr.inference.main_sign import Recognition
 
 WIDE, HIGH = 7.4, 2.5  # a panel, in its own units
 ON_A_SHEET = 12

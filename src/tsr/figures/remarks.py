@@ -6,16 +6,12 @@ from collections.abc import Sequence
 from tsr.analysis.groups import FOLDS
 from tsr.analysis.settings import DATA_VERSION, DEFAULT, FOLD, circumstances
 from tsr.analysis.study import Study
-from tsr.errors import listed
+from tsr.errors import counted, listed
 from tsr.figures.scales import Scale
 from tsr.tracking.description import notes_of
 from tsr.tracking.record import F1_SCORES, SCORES, RunRecord, Tag, held_out_scores, shared_monitor
 
 MOST_LISTED = 8
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
 def tally(trials: Sequence[RunRecord], deleted: int = 0) -> str:

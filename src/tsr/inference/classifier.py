@@ -22,7 +22,7 @@ from tsr.inference.budget import MAX_PARAMETERS, Extent, check_transforms, is_bu
 from tsr.inference.calibration import best_temperature
 from tsr.inference.close_up import LONGEST
 from tsr.inference.detection import AFFORDABLE, Detector
-from tsr.inference.model_file import USUAL_MARGIN, Blueprint, Header, format_for, read_header
+from tsr.inference.model_file import Blueprint, Header, format_for, read_header
 from tsr.inference.predictions import Predictions
 from tsr.models.backbone import Backbone
 from tsr.models.finder import Finder
@@ -35,7 +35,7 @@ from tsr.targets import Kind
 from tsr.transforms.pipeline import Preprocessing
 from tsr.transforms.scaling import scale, to_images, to_pixels
 
-__all__ = ["USUAL_MARGIN", "Blueprint", "Classifier"]
+__all__ = ["Blueprint", "Classifier"]
 
 log = logging.getLogger(__name__)
 MODEL = Kind("a model", ("tsr.models",), nn.Module)

@@ -12,13 +12,13 @@ from PIL import Image
 
 from tsr.data.images import Box
 from tsr.errors import InputError
+from tsr.inference.detection import DAMAGED
 from tsr.models.finder import Finder
 from tsr.models.precision import full_precision
 from tsr.transforms.scaling import to_pixels
 
 MOST, LONGEST = 4, 8  # candidates, and sides of the detector's square: a longer photo is squeezed
 FOUND = 0.35  # the score below which the detector has seen no sign
-DAMAGED = "the model is damaged: its detector's answers are not finite."
 
 
 class Candidate(NamedTuple):

@@ -13,8 +13,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from tsr.errors import InputError
 from tsr.models.finder import Finder
 from tsr.models.precision import full_precision
+from tsr.signs import OUT_OF_CLASS
 from tsr.transforms.boxes import areas, cut_out, intersections, out_of_view, overlaps, scaled, sides
 from tsr.transforms.scaling import resized
 
@@ -24,7 +26,8 @@ AFFORDABLE = 400  # pixels. A small frame is not reduced below this, so even sma
 CANDIDATE, CONFIRMED = 0.15, 0.2  # the scores that the first look and the second must give
 DOUBTFUL, MOST_DOUBTFUL = 0.35, 12  # a box below this score goes on only if it is among so many best
 CONTEXT = 2  # the side of the second look's view, in sides of the sign
-OTHER = -1  # the class id of an out-of-class sign
+SEARCHED = 2048  # pixels. A photo is reduced for the search only if its shorter side keeps so many
+DAMAGED = "the model is damaged: its detector's answers are not finite."
 # Squares of pixels (N, 3, side, side) to probabilities, whose last column is for all that is none of the classes.
 Naming = Callable[[Tensor], Tensor]
 
@@ -59,13 +62,21 @@ class Detector(nn.Module):
         probabilities = self.name(cut_out(pixels, scaled(boxes, 1 + 2 * self.margin)[None], self.size))
         class_ids, certainty = decide(probabilities)
         scores = is_sign * certainty
-        known, eligible = class_ids != OTHER, (is_sign >= CONFIRMED) & (scores >= min_score)
+        known, eligible = class_ids != OUT_OF_CLASS, (is_sign >= CONFIRMED) & (scores >= min_score)
         # A sign hides the details within it. A board that is no known sign gives way to one that is.
         merits = torch.where(eligible, known + scores * areas(boxes) / (areas(boxes) + 100), -1)
         nested = intersections(boxes[:, None], boxes) > 0.6 * torch.minimum(areas(boxes)[:, None], areas(boxes))
         kept = torch.nonzero(eligible & ~_outranked(merits, nested))[:, 0]
         kept = kept[scores[kept].argsort(descending=True)]
         return Found(boxes[kept], class_ids[kept], scores[kept], probabilities[kept])
+
+
+def require_finite(finder: Finder) -> None:
+    """Otherwise a search would find nothing, and say nothing."""
+    with torch.no_grad():
+        answers = finder(next(finder.parameters()).new_zeros(1, 3, finder.side, finder.side))
+    if not all(part.isfinite().all() for part in answers):
+        raise InputError(DAMAGED)
 
 
 def as_tensor(frame: np.ndarray) -> Tensor:
@@ -77,7 +88,7 @@ def decide(probabilities: Tensor) -> tuple[Tensor, Tensor]:
     """The class id for each row, and how certain that is."""
     best, class_ids = probabilities[:, :-1].max(1)
     known = best >= probabilities[:, -1]
-    return torch.where(known, class_ids, OTHER), torch.where(known, best, 1 - best)
+    return torch.where(known, class_ids, OUT_OF_CLASS), torch.where(known, best, 1 - best)
 
 
 def locate(finder: Finder, pixels: Tensor, min_score: float, least: int = 0) -> tuple[Tensor, Tensor]:

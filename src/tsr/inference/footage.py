@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 
 from tsr.data.video import DamagedError, Still, check_video, read_video
-from tsr.inference.detection import OTHER
-from tsr.inference.signs import UNKNOWN, Sign
+from tsr.inference.signs import Sign, name_of
 from tsr.inference.threads import in_threads
 from tsr.inference.tracker import SIGHTINGS, SPAN, Track, Tracker
 
@@ -117,7 +116,7 @@ class Drive:
         """Also brings the track's line in `passed` up to date."""
         number = track.number = track.number or len(self.passed) + 1
         class_id, score = track.class_id, track.score
-        name = UNKNOWN if class_id == OTHER else self.class_names[class_id]
+        name = name_of(class_id, self.class_names)
         self.passed[number - 1 : number] = [
             PassedSign(number, class_id, name, score, track.start, track.end, track.frames)
         ]

@@ -12,9 +12,9 @@ from tsr.errors import InputError, require_format
 from tsr.limits import MAX_VALUES, require_plain
 from tsr.migrations import migrate_model
 from tsr.models.zoo import is_backbone
+from tsr.signs import USUAL_MARGIN
 
 FORMAT = 2
-USUAL_MARGIN = 0.13  # around a sign in GTSRB, as a share of its side
 MAX_BYTES, MAX_HEADER_BYTES, MAX_CLASSES = 2**31, 2**23, 100_000
 
 

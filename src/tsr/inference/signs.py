@@ -1,11 +1,13 @@
 """The signs that `detect` gives."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from tsr.errors import InputError
+from tsr.signs import OUT_OF_CLASS
 
 MIN_SCORE = 0.5
 UNKNOWN = "unknown"  # the name of an out-of-class sign
@@ -28,6 +30,10 @@ class Sign:
     def to_dict(self) -> dict[str, Any]:
         values = {"box": list(self.box), "class_id": self.class_id, "name": self.name, "score": round(self.score, 6)}
         return values | ({} if self.track is None else {"track": self.track})
+
+
+def name_of(class_id: int, class_names: Sequence[str]) -> str:
+    return UNKNOWN if class_id == OUT_OF_CLASS else class_names[class_id]
 
 
 def require_score(min_score: float) -> None:

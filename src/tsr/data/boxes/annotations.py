@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from tsr.data.readers.sheets import NOT_WESTERN, read_text
 from tsr.data.readers.tree import File, size_of
-from tsr.errors import InputError
+from tsr.errors import FaultsError, InputError
 
 MAX_CLASSES, MAX_BOXES_IN_SCENE, MAX_BOXES = 10_000, 10_000, 5_000_000
 MAX_SMALL_FILE = 4 * 2**20
@@ -61,7 +61,7 @@ def refuse_faults(faults: Iterable[tuple[Labelled, int, str]]) -> None:
             raise InputError(f"{lines[0]} Correct or remove it.")
         count = f"over {MOST_COUNTED:,}" if len(found) > MOST_COUNTED else f"{len(found):,}"
         first = f" These are the first {MOST_SHOWN}." * (len(found) > MOST_SHOWN)
-        raise InputError("\n  ".join([f"{count} labels cannot be used. Correct or remove them.{first}", *lines]))
+        raise FaultsError(f"{count} labels cannot be used. Correct or remove them.{first}", *lines)
 
 
 def numbers(values: Sequence[object]) -> list[float]:

@@ -26,7 +26,7 @@ from tsr.data.readers.leftovers import left_out
 from tsr.data.readers.tree import Tree
 from tsr.data.scenes import IGNORED, Scene, SceneSet
 from tsr.data.signset import Reading, Splits, origins_of
-from tsr.errors import InputError, listed
+from tsr.errors import InputError, counted, listed
 
 
 def load(tree: Tree, key: object, annotate: Callable[[], Annotations], scenes: bool, size: int, crop: bool) -> Splits:
@@ -112,5 +112,5 @@ def _resized(images: list[Labelled], facts: list[Facts]) -> list[str]:
         for image, known in zip(images, facts, strict=True)
         if image.marks and image.size not in (None, FRACTIONS, known.size, known.size[::-1])
     ]
-    note = f"the boxes of {len(names):,} images were scaled, as their labels give another size: {listed(names, 3)}."
-    return [note] if names else []
+    note = f"the boxes of {counted(len(names), 'image')} were scaled, as their labels give another size"
+    return [f"{note}: {listed(names, 3)}."] if names else []

@@ -15,8 +15,8 @@ from tsr.data.signset import SignSet, Splits, origins_of, short_hash
 from tsr.errors import InputError
 from tsr.processes import map_on_cores
 from tsr.progress import Bar
+from tsr.signs import USUAL_MARGIN
 
-MARGIN = 0.13  # of a box's side, as in GTSRB
 CHUNK = 16
 
 
@@ -34,7 +34,7 @@ def cut_out(splits: Splits, size: int, crop: bool) -> Splits:
         short_hash(f"{h}{place}".encode()) for h, place in zip(whole.origins["source"][rows], places, strict=True)
     ]
     with Bar("cutting out signs", len(whole)) as bar:
-        images = stacked(_pieces(whole.scenes, size, 0 if crop else MARGIN, bar), len(labels))
+        images = stacked(_pieces(whole.scenes, size, 0 if crop else USUAL_MARGIN, bar), len(labels))
     signs = SignSet(images, labels, whole.tracks[rows], whole.class_names, origins_of(images, files, sources))
     # A split is stratified by each track's first sign, which is to be its rarest.
     order = np.lexsort((whole.class_counts[labels], signs.tracks))

@@ -16,7 +16,7 @@ from tsr.data.boxes.yolo import may_be_labels, read_yolo, unlabelled_note
 from tsr.data.images import is_image
 from tsr.data.readers.tree import File, Tree, survey
 from tsr.data.signset import Splits
-from tsr.errors import InputError, listed, suggest
+from tsr.errors import InputError, counted, listed, suggest
 
 SUFFIXES = {"YOLO": ".txt", "COCO": ".json", "Pascal VOC": ".xml"}
 
@@ -83,7 +83,7 @@ def _annotations(tree: Tree, chosen: list[File], splits: Places | None) -> Annot
     _require_one_source(found)
     found.notes += unlabelled_note(found.images)
     if orphans := found.left_out.get(NO_IMAGE):
-        found.notes.append(f"{len(orphans):,} label files have no image, and are left out: {listed(orphans, 3)}.")
+        found.notes.append(f"left out {counted(len(orphans), 'label file')} without an image: {listed(orphans, 3)}.")
     return found
 
 

@@ -19,7 +19,7 @@ from tsr.data.boxes.class_lists import Declared, is_class_list
 from tsr.data.boxes.matching import Matcher
 from tsr.data.boxes.splits import is_image_list
 from tsr.data.readers.tree import File
-from tsr.errors import listed
+from tsr.errors import counted, listed
 
 
 def may_be_labels(file: File, matcher: Matcher) -> bool:
@@ -53,8 +53,8 @@ def read_yolo(files: list[File], images: list[File], matcher: Matcher, declared:
 
 def unlabelled_note(images: list[Labelled]) -> list[str]:
     names = [image.image.name for image in images if not image.source]
-    note = f"{len(names):,} images have no label file, and so count as scenes without a sign: {listed(names, 3)}."
-    return [f"{note} Remove any that are not labelled yet."] if names else []
+    note = f"there is no label file for {counted(len(names), 'image')}: {listed(names, 3)}."
+    return [f"{note} Each counts as showing no sign, so remove any that are not labelled yet."] if names else []
 
 
 def _read_marks(file: File, declared: Declared | None) -> list[Mark]:

@@ -13,8 +13,9 @@ from tsr.data.cache import preprocessed
 from tsr.data.memory import fits_in_memory
 from tsr.data.signset import SignSet
 from tsr.errors import InputError, blame
-from tsr.inference.classifier import USUAL_MARGIN, Blueprint, Classifier
+from tsr.inference.classifier import Blueprint, Classifier
 from tsr.models.layers import use_plain_layers
+from tsr.signs import USUAL_MARGIN
 from tsr.targets import Kind, locate
 from tsr.tasks.classification.metrics import build_metrics
 from tsr.tasks.classification.module import ClassifierModule

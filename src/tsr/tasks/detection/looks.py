@@ -6,9 +6,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from tsr.data.scenes import IGNORED, OUT_OF_CLASS
+from tsr.data.scenes import IGNORED
 from tsr.inference.detection import CONTEXT
 from tsr.models.finder import SMALLEST, Finder
+from tsr.signs import OUT_OF_CLASS
 from tsr.tasks.detection.scenery import Views, in_range, is_sign
 from tsr.tasks.detection.tiles import EMPTY
 from tsr.transforms.boxes import around, cut_out, into_view, middles, sides

@@ -6,7 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from tsr.data.scenes import IGNORED, OUT_OF_CLASS
+from tsr.data.scenes import IGNORED
+from tsr.signs import OUT_OF_CLASS
 from tsr.tasks.detection.tiles import EMPTY
 from tsr.transforms.batch import warp
 from tsr.transforms.boxes import areas, around, cut_out, intersections, into_view, middles, sides

@@ -7,7 +7,7 @@ from pydantic import Field
 from torch import nn
 
 from tsr.components import Probability, Spec, build
-from tsr.config.schema import MAX_GENERATED, RunConfig, Section
+from tsr.config.schema import RunConfig, Section
 from tsr.errors import InputError
 from tsr.targets import Kind
 from tsr.tasks.classification.photos import Cutouts
@@ -26,8 +26,6 @@ class Paste(Cutouts):
     drawn: Probability
 
     def build(self, with_material: bool) -> Pasting:
-        for key in (key for key in ("known", "strangers", "backgrounds") if getattr(self, key) > MAX_GENERATED):
-            raise InputError(f"'detection.paste.{key}' is {getattr(self, key)}, and the limit is {MAX_GENERATED}.")
         pasting = Pasting(self.build_stage("detection.paste"), self.real, self.drawn)
         cutouts = torch.randint(256, (2, CUTOUT, CUTOUT, 4), dtype=torch.uint8)
         backgrounds = cutouts[..., :3]

@@ -10,9 +10,10 @@ from PIL import Image
 
 from tsr.data.lazy import Images
 from tsr.data.mapped import stacked
-from tsr.data.scenes import IGNORED, OUT_OF_CLASS, Scene
+from tsr.data.scenes import IGNORED, Scene
 from tsr.processes import map_on_cores
 from tsr.progress import Bar
+from tsr.signs import OUT_OF_CLASS
 
 EMPTY = -3  # the label of a place in a tile's list that holds no box. In a scene: of background that looks like a sign
 BOXES = 8  # places in that list

@@ -6,8 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
-from tsr.data.scenes import IGNORED, OUT_OF_CLASS, Scene
-from tsr.inference.detection import OTHER, Found
+from tsr.data.scenes import IGNORED, Scene
+from tsr.inference.detection import Found
+from tsr.signs import OUT_OF_CLASS
 from tsr.tasks.detection.tiles import EMPTY
 from tsr.transforms.boxes import areas, intersections
 
@@ -25,7 +26,7 @@ def with_unlabelled(scenes: Sequence[Scene], detections: Sequence[Found], sure: 
     is_sign = np.concatenate([found.scores.numpy() for found in detections]) >= sure
     labelled = np.concatenate([_is_labelled(f.boxes, scene) for scene, f in zip(scenes, detections, strict=True)])
     seen, used = Counter(kinds[is_sign].tolist()), Counter(kinds[is_sign & labelled].tolist())
-    foreign = [kind for kind, n in seen.items() if kind != OTHER and n >= ENOUGH and used[kind] < FOREIGN * n]
+    foreign = [kind for kind, n in seen.items() if kind != OUT_OF_CLASS and n >= ENOUGH and used[kind] < FOREIGN * n]
     labels = np.select([~is_sign, np.isin(kinds, foreign)], [EMPTY, OUT_OF_CLASS], IGNORED)
     ends = np.cumsum([len(found.boxes) for found in detections])[:-1]
     return [
