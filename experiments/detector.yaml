@@ -21,6 +21,7 @@ detection:
     known: 0.3
     strangers: 0.4
     backgrounds: 0.1
+    landscapes: 0  # drawn roads, for each of those backgrounds
     real: 0.3  # the share of tiles that get a sign
     drawn: 0.25  # images that are generated whole, for each tile
 optimizer:

@@ -7,6 +7,7 @@ finder:
 pretrained: true  # start from the detector of init_from, or else the shipped one. stages: from only its backbone
 classifier: auto  # learn, or keep that of init_from. auto keeps one that knows GTSRB's classes, if the data has those
 unlabelled: 0.5  # what the starting model finds with this score is not learnt as background. null: it is
+gtsdb_others: false  # with data=gtsdb: add a list of the signs that its training scenes leave unlabelled
 camera:
   _target_: tsr.transforms.camera.Camera
   gamma: 0.6

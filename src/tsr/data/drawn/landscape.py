@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from tsr.data.drawn.backgrounds import PLANTS, SKIES, WALLS
+from tsr.data.drawn.backgrounds import PLANTS, SIDE, SKIES, WALLS
 
 SUBPIXEL = 4  # bits
 
@@ -16,6 +16,16 @@ def draw_landscape(width: int, height: int, random: np.random.Generator) -> Imag
     for layer in (view.sky, view.hills, view.ground, view.houses, view.trees, view.road):
         layer()
     return Image.fromarray(view.pixels)
+
+
+def make_landscapes(count: int) -> np.ndarray:
+    """Square parts of landscapes, as backgrounds. A tree is a round thing on a pole, and yet no sign."""
+    random, parts = np.random.default_rng(0), np.empty((count, SIDE, SIDE, 3), np.uint8)
+    for part in parts:
+        height = round(SIDE * random.uniform(1, 3))
+        left, top = random.integers(2 * height - SIDE), round((height - SIDE) * random.uniform(0.1, 0.7))
+        part[:] = np.asarray(draw_landscape(2 * height, height, random))[top : top + SIDE, left : left + SIDE]
+    return parts
 
 
 class _View:

@@ -2,12 +2,14 @@
 
 from typing import Annotated, Literal
 
+import numpy as np
 import torch
 from pydantic import Field
 from torch import nn
 
 from tsr.components import Probability, Spec, build
 from tsr.config.schema import RunConfig, Section
+from tsr.data.drawn.landscape import make_landscapes
 from tsr.errors import InputError
 from tsr.targets import Kind
 from tsr.tasks.classification.photos import Cutouts
@@ -19,9 +21,13 @@ CUTOUT = 48  # pixels
 
 
 class Paste(Cutouts):
-    """Signs that are cut from the training images of `signs`, or drawn. `real` and `drawn` are as for Pasting."""
+    """Signs that are cut from the training images of `signs`, or drawn. `real` and `drawn` are as for Pasting.
+
+    `landscapes` are further backgrounds, for each of the usual ones.
+    """
 
     signs: Spec
+    landscapes: Probability
     real: Probability
     drawn: Probability
 
@@ -33,6 +39,7 @@ class Paste(Cutouts):
             signs, places = self.material(
                 build(self.signs, SIGNS, "detection.paste.signs", size=CUTOUT, crop=True).train
             )
+            places = np.concatenate([places, make_landscapes(round(self.landscapes * len(places)))])
             cutouts, backgrounds = torch.from_numpy(signs.images[:]), torch.from_numpy(places)
         pasting.cutouts, pasting.stage.backgrounds = cutouts, backgrounds
         return pasting
@@ -43,6 +50,7 @@ class Settings(Section):
     pretrained: bool | Literal["stages"]
     classifier: Literal["auto", "learn", "keep"]
     unlabelled: Annotated[float, Field(gt=0, le=1)] | None
+    gtsdb_others: bool
     camera: Spec | None
     paste: Paste | None
 
@@ -57,4 +65,7 @@ def settings_of(config: RunConfig) -> Settings:
         raise InputError(
             "detection cuts out its signs on the device. Set preprocessing=rgb, and a batched augmentation."
         )
-    return Settings.checked(config.detection, "detection.")
+    settings = Settings.checked(config.detection, "detection.")
+    if settings.gtsdb_others and config.data.source["_target_"] != "tsr.data.sources.gtsdb":
+        raise InputError("'detection.gtsdb_others' adds boxes to GTSDB, and this is other data. Set it to false.")
+    return settings

@@ -26,6 +26,7 @@ from tsr.tasks.detection.module import DetectorModule, Naming
 from tsr.tasks.detection.scenery import TILE, Scenery
 from tsr.tasks.detection.settings import settings_of
 from tsr.tasks.detection.tiles import BOXES, EMPTY
+from tsr.tasks.detection.unlabelled import with_gtsdb_others
 from tsr.tasks.recipes import recipe_of
 from tsr.tasks.task import Rehearsal, Results, Training
 from tsr.tracking.artifacts import LAYERS, MODEL
@@ -109,7 +110,8 @@ class Detection:
         return load_model(SHIPPED_MODEL) if self.settings.pretrained else None
 
     def _examples(self, splits: Splits, module: DetectorModule) -> Examples:
-        tiles = tiles_of(_scenes(splits.train), _tile_side(module.finder), self._teacher, self.settings.unlabelled)
+        scenes = with_gtsdb_others(_scenes(splits.train)) if self.settings.gtsdb_others else _scenes(splits.train)
+        tiles = tiles_of(scenes, _tile_side(module.finder), self._teacher, self.settings.unlabelled)
         size = self.config.data.batch_size
         return Examples(tiles, size, drop_last=len(tiles.labels) > size)
 

@@ -2,16 +2,18 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 import torch
 
-from tsr.data.scenes import IGNORED, Scene
+from tsr.data.scenes import IGNORED, Scene, SceneSet, with_scenes
 from tsr.inference.detection import Found
 from tsr.signs import OUT_OF_CLASS
 from tsr.tasks.detection.tiles import EMPTY
 from tsr.transforms.boxes import areas, intersections
 
+GTSDB_OTHERS = Path(__file__).with_name("gtsdb_others.csv")
 DECOY = 0.25  # the score from which a false box is worth learning from
 FOREIGN, ENOUGH = 0.1, 5  # a kind of sign is none of the classes if less than this share is labelled, of so many
 
@@ -37,6 +39,17 @@ def with_unlabelled(scenes: Sequence[Scene], detections: Sequence[Found], sure: 
             scenes, detections, np.split(labels, ends), np.split(~labelled, ends), strict=True
         )
     ]
+
+
+def with_gtsdb_others(signs: SceneSet) -> SceneSet:
+    """GTSDB's scenes, with those of their unlabelled signs that are known."""
+    rows = np.loadtxt(GTSDB_OTHERS, np.int64, delimiter=",")
+    scenes = []
+    for scene, file in zip(signs.scenes, signs.origins["file"].tolist(), strict=True):
+        own = rows[rows[:, 0] == int(Path(file).stem)]
+        boxes = np.concatenate([scene.boxes, own[:, 1:5]], dtype=np.float32)
+        scenes.append(scene._replace(boxes=boxes, labels=np.append(scene.labels, own[:, 5])))
+    return with_scenes(signs, scenes)
 
 
 def _is_labelled(boxes: torch.Tensor, scene: Scene) -> np.ndarray:
