@@ -313,6 +313,13 @@ def test_input_past_the_limits_is_refused(tmp_path):
 
 
 @pytest.mark.slow
+def test_the_command_gives_each_bad_box_its_own_line(empty):
+    write(empty.folder / "scenes", {"a.png": None, "a.txt": "0 0.5 0.5 0 0\n0 3 3 1 1\n"})
+    heading, *faults = empty.tsr("explore", "data=boxes", "data.root=scenes", status=2).err.splitlines()
+    assert "2 labels" in heading and [re.search(r"a.txt, line (.)", fault)[1] for fault in faults] == ["1", "2"]
+
+
+@pytest.mark.slow
 def test_a_classifier_trains_on_the_boxes_and_is_reproduced_after_a_scene_is_added(empty):
     files = {"classes.txt": LIST}
     for number in range(12):

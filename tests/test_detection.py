@@ -220,6 +220,7 @@ def test_new_classes_are_learnt_from_a_yolo_folder(empty):
     [
         ("trainer.monitor=val_acc", "not a validation metric of detection"),
         ("data.scenes=false", "experiment=detection"),
+        ("detection.gtsdb_others=true", "this is other data"),
         ("balance=rotate", "balance=none"),
         ("detection.unlabeled=0.4", "detection.unlabelled"),
         ("detection.finder.widths=[8,8,8]", "detection.pretrained=false"),

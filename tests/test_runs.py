@@ -65,9 +65,10 @@ def test_every_shipped_experiment_runs(trained):
     for name in composer.options("experiment"):
         grid = composer.tree([f"experiment={name}"]).hydra.sweeper.params or {}
         first = [f"{key}={str(values).split(',')[0]}" for key, values in grid.items()]
-        if name == "detector":
+        if name.startswith("detector"):
             first = ["detection.paste.signs._target_=tsr.data.sources.synthetic", "~detection.paste.signs.root"]
             first += ["+detection.paste.signs.tracks=1", "trainer.limit_train_batches=2"]
+            first += ["detection.gtsdb_others=false"]
         trained.tsr("train", f"experiment={name}", *first, *TINY, "data.tracks=2", "data.frames=1", *SHORT)
         assert trained.newest.record.params["experiment"] == name
 

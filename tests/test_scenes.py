@@ -18,13 +18,14 @@ from tsr.data.images import fit
 from tsr.data.near_copies.scenes import scene_pairs
 from tsr.data.readers.download import Archive
 from tsr.data.readers.folder import connected
-from tsr.data.scenes import THUMBNAIL
+from tsr.data.scenes import IGNORED, THUMBNAIL
 from tsr.data.split import with_validation
 from tsr.data.subset import with_classes
 from tsr.errors import InputError
 from tsr.runs.datasets import load_splits
 from tsr.runs.image_list import as_listed, from_csv, to_csv
 from tsr.signs import CLASS_NAMES, OUT_OF_CLASS
+from tsr.tasks.detection import unlabelled
 
 TRUTH = "00000.ppm;10;5;29;24;14\n00000.ppm;10;5;29;24;14\n00000.ppm;40;5;49;14;1\n00600.ppm;0;0;63;39;14\n"
 
@@ -95,6 +96,16 @@ def test_choosing_classes_keeps_every_scene_and_the_list_gives_them_again(gtsdb)
 def test_a_source_without_scenes_names_those_that_have_them():
     with pytest.raises(InputError, match=r"data=boxes.*data=gtsdb"):
         load_splits(DataConfig(_target_="tsr.data.sources.folder", root="signs", scenes=True))
+
+
+def test_gtsdbs_unlabelled_signs_are_added_to_their_own_scenes(gtsdb, tmp_path, monkeypatch):
+    listed = np.loadtxt(unlabelled.GTSDB_OTHERS, int, delimiter=",")
+    assert listed[:, 0].max() < 600 and set(listed[:, 5]) == {OUT_OF_CLASS, IGNORED}
+    (path := tmp_path / "others.csv").write_text("0,1,2,8,9,-1\n77,0,0,5,5,-2\n")
+    monkeypatch.setattr(unlabelled, "GTSDB_OTHERS", path)
+    first, second = unlabelled.with_gtsdb_others(sources.gtsdb(gtsdb, scenes=True).train).scenes
+    assert (first.boxes[2:].tolist(), first.labels[2:].tolist()) == ([[1, 2, 8, 9]], [OUT_OF_CLASS])
+    assert not len(second.boxes)
 
 
 def test_gtsdb_is_read_from_a_folder_or_an_archive(gtsdb, tmp_path):

@@ -8,22 +8,16 @@ import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
-from pathlib import Path
 from typing import Any
 
-import psutil
-
+from tsr.cgroups import cpu_quota
 from tsr.interrupts import handle_interrupts
 from tsr.streams import guard_streams
 
 
 def usable_cores() -> int:
     """The cores that this process may use, within its affinity mask and its container's quota."""
-    process = psutil.Process()
-    cores = len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else os.cpu_count() or 1
-    limit = Path("/sys/fs/cgroup/cpu.max")
-    quota, period = limit.read_text().split() if limit.exists() else ("max", "")
-    return cores if quota == "max" else max(1, min(cores, int(quota) // int(period)))
+    return max(1, int(min(os.process_cpu_count() or 1, cpu_quota())))
 
 
 def worker_context() -> Any:

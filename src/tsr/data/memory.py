@@ -2,12 +2,12 @@
 
 import ctypes
 import platform
-from pathlib import Path
 
 import psutil
 
+from tsr.cgroups import memory_limit
+
 COPIES = 4  # a run holds its images as they were read, split, preprocessed and balanced
-CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 TRIM_BYTES = 256 * 2**20
 
 
@@ -17,14 +17,18 @@ def fits_in_memory(size: int) -> bool:
 
 def usable_memory() -> int:
     """The machine's, or less in a container or under ulimit."""
-    texts = [path.read_text().strip() for path in map(Path, CONTAINER_LIMITS) if path.exists()]
-    limits = [psutil.virtual_memory().total, *(int(text) for text in texts if text.isdecimal())]
+    limits = [min(psutil.virtual_memory().total, memory_limit().total)]
     if hasattr(process := psutil.Process(), "rlimit"):
         used = process.memory_info()
         for kind, taken in ((psutil.RLIMIT_AS, used.vms), (psutil.RLIMIT_DATA, used.data)):
             if (limit := process.rlimit(kind)[0]) != psutil.RLIM_INFINITY:
                 limits.append(max(0, limit - taken))
-    return min(limits)
+    return int(min(limits))
+
+
+def available_memory() -> int:
+    """What further processes can take now, on this machine and within its container."""
+    return int(min(psutil.virtual_memory().available, memory_limit().available))
 
 
 class Trimmer:

@@ -20,6 +20,7 @@ from tsr.inference.detection import Detector
 from tsr.inference.recogniser import Recogniser
 from tsr.inference.signs import MIN_SCORE, UNKNOWN
 from tsr.models.folding import folded
+from tsr.processes import usable_cores
 from tsr.transforms.arithmetic import as_arithmetic
 from tsr.transforms.scaling import to_pixels
 
@@ -117,6 +118,7 @@ def open_session(content: bytes) -> Any:
 
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 3  # errors only
+    options.intra_op_num_threads = usable_cores()  # it would count those of the host
     return onnxruntime.InferenceSession(content, options, providers=["CPUExecutionProvider"])
 
 

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from math import ceil
 from typing import NamedTuple
 
-import psutil
 import torch
 
 from tsr.config.plan import Plan
 from tsr.config.schema import RunConfig
 from tsr.data.lazy import bytes_in_memory
+from tsr.data.memory import available_memory
 from tsr.processes import usable_cores
 from tsr.runs.datasets import load_splits
 from tsr.runs.rehearsal import try_components
@@ -44,7 +44,7 @@ def capacity(plan: Plan, configs: Sequence[RunConfig], left: int) -> Capacity:
     largest = load_splits(max(configs, key=lambda config: config.data.size).data)
     data = sum(signs.images.nbytes for signs in largest.present().values())
     held = sum(bytes_in_memory(signs.images) for signs in largest.present().values())
-    trials = min(left, psutil.virtual_memory().available // (WORKER_BYTES + 3 * held))
+    trials = min(left, available_memory() // (WORKER_BYTES + 3 * held))
     workers = usable_cores() // threads
     if gpus:
         workers = min(workers, gpus * (ON_A_GPU if data < SHARED_BYTES else 1))
