@@ -66,6 +66,7 @@ def test_a_file_that_is_cut_short_is_listed_and_drawn_and_no_input_is_overwritte
     result = empty.tsr("detect", "a.mkv", "a.tsr.mp4", "missing.mp4", "--out", ".", status=2)
     assert result.out.count("signs passed") == result.out.count("Stop") == 2 and "0:00.00" in result.out
     assert "error: cannot read all of a.mkv: it is cut short" in result.err and "No such file" in result.err
+    assert "'a.mkv' is drawn in 'a-2.tsr.mp4'" in result.err
     assert named.read_bytes() == before and 4 <= len(list(read_video(str(empty.folder / "a-2.tsr.mp4")))) < 10
 
 
@@ -82,6 +83,7 @@ def test_ctrl_c_leaves_no_file(empty):
 def test_wrong_usage_says_what_to_do(trip):
     assert "from 0 to 1" in trip.refuses("detect", "trip", "--min-score", "nan")
     assert "--whole" in trip.refuses("detect", "trip", "--whole")
+    assert "FILE.safetensors" in trip.refuses("detect", "trip", "--model", trip.write("a.onnx", "graph").name)
     assert "tsr detect" in trip.refuses("predict", "trip/a.MOV")
 
 
@@ -97,6 +99,8 @@ def test_python_gives_frames_and_passed_signs(trip):
     assert known(damaged.passed) == ["Stop", "Yield"]
     with pytest.raises(InputError, match="No such file"):
         model.detect("missing.mp4")
+    with (trip.folder / "trip/a.png").open("rb") as file, pytest.raises(InputError, match="open file"):
+        model.detect(file)
 
 
 @pytest.mark.slow

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import logging
 import os
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
@@ -11,6 +12,7 @@ from typing import NamedTuple
 
 from tsr.files import write_file
 
+log = logging.getLogger(__name__)
 LISTING, FORMAT = ".tsr-output", 1
 # The endings of what tsr predict and tsr detect write, which so needs no list.
 OWN_SUFFIXES = PICTURE_SUFFIX, VIDEO_SUFFIX, LIST_SUFFIX = ".tsr.png", ".tsr.mp4", ".tsr.csv"
@@ -37,6 +39,8 @@ class FreeNames:
         choices = ([self.folder / f"{name}{suffix}" for suffix in suffixes] for name in names)
         paths = next(paths for paths in choices if self.taken.isdisjoint(map(_key, paths)))
         self.taken.update(map(_key, paths))
+        if paths[0].name != f"{stem}{suffixes[0]}":
+            log.info("%r is drawn in %r, since its own name is taken.", file, str(paths[0]))
         return paths
 
 

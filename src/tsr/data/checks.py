@@ -82,10 +82,8 @@ def _scene_doubts(splits: Splits) -> Iterator[str]:
     for name, scenes in list(splits.present().items())[1:]:
         if untrained := _untrained(splits, scenes):
             count = scenes.class_counts[train.class_counts == 0].sum()
-            yield (
-                f"no training scene has {listed(untrained)}. These {count:,} {name} boxes count as missed in "
-                f"{name}_map50."
-            )
+            missed = counted(count, "box")
+            yield f"no training scene has {listed(untrained)}, so {name}_map50 counts {missed} as missed."
     if splits.test and not splits.test.class_counts.any():
         yield "no test scene has a box, so test_map50 says nothing."
     if splits.val and (unchecked := _names(train, (train.class_counts > 0) & (splits.val.class_counts == 0))):

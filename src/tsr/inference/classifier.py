@@ -202,6 +202,8 @@ class Classifier(nn.Module):
             raise InputError(
                 f"there is no model file {path}. To get one from a run: tsr export RUN --out FILE.safetensors"
             )
+        if path.suffix.lower() == ".onnx":
+            raise InputError(f"{path} is a graph for other runtimes. tsr loads what --out FILE.safetensors exports.")
         with path.open("rb") as file:
             return cls._read(file, path.stat().st_size, str(path))
 

@@ -34,6 +34,8 @@ def _rounded(box: list[float], width: int, height: int) -> tuple[int, int, int, 
 def _is_single(pictures: Any) -> bool:
     if pictures is None:
         raise InputError("the image is None. cv2.imread gives that for a file that it cannot read.")
+    if hasattr(pictures, "read"):  # whose lines would be taken for images
+        raise InputError("this is an open file. Pass its path, or the bytes that its read() gives.")
     return isinstance(pictures, str | os.PathLike | bytes | Image.Image) or getattr(pictures, "ndim", 4) < 4
 
 

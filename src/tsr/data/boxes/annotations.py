@@ -56,7 +56,8 @@ class Annotations:
 def refuse_faults(faults: Iterable[tuple[Labelled, int, str]]) -> None:
     """Each is an image, a place in its label file, and what is wrong there."""
     if found := list(islice(faults, MOST_COUNTED + 1)):
-        lines = [f"{image.source}, {image.locate(place)}: {fault}." for image, place, fault in found[:MOST_SHOWN]]
+        shown = sorted(found, key=lambda fault: (str(fault[0].source), fault[1]))[:MOST_SHOWN]
+        lines = [f"{image.source}, {image.locate(place)}: {fault}." for image, place, fault in shown]
         if len(found) == 1:
             raise InputError(f"{lines[0]} Correct or remove it.")
         count = f"over {MOST_COUNTED:,}" if len(found) > MOST_COUNTED else f"{len(found):,}"
