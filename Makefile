@@ -60,6 +60,7 @@ faults: setup
 
 bench: setup
 	$(BIN)/python benchmarks/speed.py
+	$(BIN)/python benchmarks/sharing.py
 	$(BIN)/python benchmarks/commands.py
 	$(BIN)/python benchmarks/callbacks.py
 	$(BIN)/python benchmarks/stores.py

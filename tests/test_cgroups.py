@@ -1,6 +1,8 @@
 """A container's limits, in the files that each version of Linux's control groups has."""
 
 import os
+import subprocess
+import sys
 
 import pytest
 
@@ -52,3 +54,14 @@ def test_without_limits_the_whole_machine_is_used(confine):
     confine("1:cpu:/\n0::/", {"cpu/cpu.cfs_quota_us": -1, "cpu/cpu.cfs_period_us": 100000, "memory.max": "max"})
     assert usable_cores() == os.process_cpu_count()
     assert 1000 * MB < available_memory() < usable_memory()
+
+
+@pytest.mark.skipif(os.process_cpu_count() < 2, reason="no quota is less than one core")
+def test_libraries_are_told_of_a_quota():
+    program = """import importlib, os, tsr, tsr.cgroups
+os.environ.pop("OMP_NUM_THREADS", None)
+tsr.cgroups.cpu_quota = lambda: 1.5
+importlib.reload(tsr)
+import torch
+assert torch.get_num_threads() == 1"""
+    subprocess.run([sys.executable, "-c", program], check=True)

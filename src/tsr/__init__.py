@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from tsr.cgroups import cpu_quota
 from tsr.errors import InputError
 from tsr.trust import Folders, trusting
 
@@ -24,6 +25,9 @@ os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
 os.environ.setdefault("MLFLOW_MODEL_CATALOG_URI", "")
 os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+# Otherwise torch and NumPy start a thread for each core of a container's host.
+if (_quota := cpu_quota()) < (os.process_cpu_count() or 1):
+    os.environ.setdefault("OMP_NUM_THREADS", str(max(1, int(_quota))))
 
 
 def load(

@@ -7,6 +7,8 @@ import platform
 import torch
 from threadpoolctl import threadpool_limits
 
+from tsr.training.spinning import spin_only_when_alone
+
 # Below this many multiply-adds an image, converting to bf16 costs what the arithmetic saves.
 BF16_WORTHWHILE = 5_000_000
 
@@ -41,6 +43,8 @@ def describe_hardware(device: str) -> dict[str, str]:
 def set_up_process(device: str, threads: int) -> None:
     torch.set_num_threads(threads)
     threadpool_limits(threads, "blas")  # NumPy and SciPy would take every core, and split their sums by that number
+    if threads > 1:
+        spin_only_when_alone()
     if device.startswith("cuda"):  # the CPU's kernels repeat exactly as they are
         os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
         torch.use_deterministic_algorithms(True, warn_only=True)
