@@ -12,7 +12,7 @@ from PIL import Image, ImageDraw
 import tsr
 from tsr.analysis.detections import Answers, Detections, by_category, by_size
 from tsr.analysis.scene_mistakes import mistakes_of
-from tsr.data.drawn.drawings import draw_sign
+from tsr.data.drawn.drawings import BLUE, WHITE, Pen, draw_sign
 from tsr.data.drawn.roads import draw_scene
 from tsr.data.scenes import IGNORED, Scene
 from tsr.inference.classifier import Classifier
@@ -145,8 +145,17 @@ def test_the_shipped_model_finds_signs_of_every_size():
         scene = draw_scene(1280, 720, 10**6 + seed, [14, 13, 38], sides)
         signs = model.detect(scene.pixels())
         answers = Answers.of(found(*((sign.box, sign.class_id, sign.score) for sign in signs)), scene)
-        right.append((answers.matches >= 0).sum() == len(scene.labels) == len(answers.matches))
+        right.append((answers.matches >= 0).sum() == len(scene.labels) == len(signs))
     assert right == [True] * 5
+
+
+def test_a_square_sign_outside_the_classes_is_found():
+    road, pen = Image.fromarray(draw_scene(640, 360, 10**6, []).pixels()), Pen()
+    pen.box(0, 0, 100, 100, BLUE)
+    pen.text("P", 90, WHITE)
+    road.paste(pen.image.resize((40, 40)), (500, 120))
+    sign = tsr.load().detect(road)[0]
+    assert sign.class_id == OUT_OF_CLASS and overlaps(torch.tensor(sign.box), torch.tensor([500, 120, 540, 160])) > 0.7
 
 
 def test_predict_finds_a_small_sign_in_a_large_photo():
@@ -192,7 +201,8 @@ def test_a_search_is_ranked_tested_and_reported_by_map(empty):
     search = "hydra/sweeper=optuna", "hydra.sweeper.n_trials=2", "optimizer.lr=interval(0.001,0.01)"
     assert "Ranked by val_map50" in empty.tsr("train", "-m", *SMALL, *search).out
     assert sorted(run.record.is_tested for run in empty.sweep()[1]) == [False, True]
-    assert "val mAP50 %" in empty.tsr("report", "latest").out
+    assert "val mAP50 %" in empty.tsr("report", "latest", "--out", "report").out
+    assert "accuracy" not in (empty.folder / "report/report.md").read_text()
     assert "val mAP %" in empty.tsr("report", "latest", "--metric", "map").out
 
 

@@ -81,7 +81,7 @@ def test_a_detectors_graph_gives_the_signs_of_any_frame(empty):
     frames += [np.full(shape, 128, np.uint8) for shape in ((1, 1, 3), (3, 2000, 3), (90, 50, 3))]
     for frame, expected in zip(frames, ({14, 2, 38}, {13}, set(), set(), set()), strict=True):
         (boxes, class_ids, scores), signs = session.run(None, {"frame": frame}), model.detect(frame)
-        assert class_ids.tolist() == [sign.class_id for sign in signs] and set(class_ids) - {-1} == expected
+        assert class_ids.tolist() == [sign.class_id for sign in signs] and set(class_ids) == expected
         assert scores == pytest.approx([sign.score for sign in signs], abs=0.01)
         assert boxes.flatten() == pytest.approx([value for sign in signs for value in sign.box], abs=0.6)
 

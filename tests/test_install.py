@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -25,7 +26,10 @@ def build_wheel(folder):
         (folder / file).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(CHECKOUT / file, folder / file)
     subprocess.run([sys.executable, "-m", "build", "--quiet"], cwd=folder, check=True)
-    return str(*folder.glob("dist/*.whl"))
+    (wheel,) = folder.glob("dist/*.whl")
+    with zipfile.ZipFile(wheel) as archive:
+        assert not {file.removeprefix("src/") for file in files if file.startswith("src/")} - set(archive.namelist())
+    return str(wheel)
 
 
 def test_every_main_command_works_after_an_install(tmp_path, empty):

@@ -87,10 +87,12 @@ def _add_findings(page: Page, study: Study) -> None:
 def _add_rankings(page: Page, study: Study) -> None:
     scale, validated = Scale(study.monitor.name), study.validated
     page.heading("Ranking")
+    has_accuracy = not any(trial.map_scores for trial in study.counted)
     page.text(
-        "Trials that differ only in a seed or the fold form a group. Scores are means, and F1 is macro-F1. The 95% "
-        "intervals allow for the seeds, the folds and the sampling of images. Gap = training accuracy − validation "
-        f"accuracy. The peak is the median epoch of the best {scale.words}. "
+        "Trials that differ only in a seed or the fold form a group. Scores are means. The 95% intervals allow for the "
+        "seeds, the folds and the sampling of images. "
+        + "F1 is macro-F1. Gap = training accuracy − validation accuracy. " * has_accuracy
+        + f"The peak is the median epoch of the best {scale.words}. "
         + ("Test scores play no part in the order." if validated else "Without validation scores, there is no order.")
     )
     for number, (title, members) in enumerate(titled_rankings(study.groups), 1):

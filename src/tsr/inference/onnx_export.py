@@ -24,6 +24,7 @@ from tsr.processes import usable_cores
 from tsr.transforms.arithmetic import as_arithmetic
 from tsr.transforms.scaling import to_pixels
 
+log = logging.getLogger(__name__)
 FORMAT = 1
 TOLERANCE = 1e-3
 OPSET, IR_VERSION = 18, 9  # onnxruntime 1.17 loads these
@@ -96,6 +97,7 @@ def detector_to_onnx(recogniser: Recogniser) -> Exported:
             f"this model's preprocessing has {step}, which ONNX cannot do between the detector and the classifier. "
             "Export without --detector, or train with preprocessing=rgb, gray or hsv."
         )
+    log.info("tracing the detector, which takes about a minute.")
     frames = [draw_scene(width, height, 0, sides=sides).pixels() for width, height, sides in CHECKED_FRAMES]
     graph = _Detecting(own.finder, _Naming(folded(classifier)), own.size, own.margin)
     model = _trace(graph, "frame", frames[0], {0: "height", 1: "width"}, ["boxes", "class_ids", "scores"])
