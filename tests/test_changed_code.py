@@ -18,6 +18,7 @@ def edit(path):
     path.write_text(path.read_text() + "\nEDITED = True\n")
 
 
+@pytest.mark.slow
 def test_changed_code_blocks_a_resume_and_an_upgrade_does_not(trained, tmp_path):
     mine = add_moody_model(trained)
     trained.tsr("train", *mine, *TINY, "model.mood=raise", status=1)
@@ -50,6 +51,7 @@ def test_changed_code_blocks_a_resume_and_an_upgrade_does_not(trained, tmp_path)
     assert tags[Tag.UPGRADED].startswith(f"numba 0.1 to {numba}; tsr's code older to ") and Tag.CODE_CHANGED not in tags
 
 
+@pytest.mark.slow
 def test_a_trial_that_starts_late_keeps_to_its_sweeps_code(trained):
     """The first trial edits a module that is imported only in training, as the user might have meanwhile."""
     trained.write("mine/late.py", "")
@@ -80,6 +82,7 @@ def test_a_trial_that_starts_late_keeps_to_its_sweeps_code(trained):
     assert [run.refresh().tags.get(Tag.CODE_CHANGED) for run in (first, second)] == [None, "late.py"]
 
 
+@pytest.mark.slow
 def test_an_edited_transform_is_computed_again(trained):
     trained.write("mine/preprocessing/own.yaml", "transforms: [{_target_: a.b.c.own.Own}]")
     helper = trained.write("elsewhere/helper.py", "SHIFT = 0")

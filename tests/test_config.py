@@ -259,6 +259,7 @@ def test_interpolations_follow_what_a_search_draws(composer):
     assert 0.1 <= optimizer["lr"] == optimizer["weight_decay"] < 0.2
 
 
+@pytest.mark.slow
 def test_hydras_flags(empty):
     assert "lr: 0.01\n" in empty.tsr("train", "optimizer=sgd", "--cfg", "job").out
     assert "optimizer: adam, adamw, muon, rmsprop, sgd" in empty.tsr("train", "--help").out

@@ -212,6 +212,7 @@ def test_a_search_scores_each_config_as_the_mean_of_its_seeds(trained):
     assert "nothing to resume" in trained.tsr("resume", parent.id).err
 
 
+@pytest.mark.slow
 def test_a_run_trains_on_to_the_weights_of_a_longer_one(trained):
     recipe = (*TINY, "augmentation=batched", "callbacks=ema", "scheduler=plateau", "optimizer=sgd")
     trained.tsr("train", *recipe, "name=short")

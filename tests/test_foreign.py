@@ -232,6 +232,7 @@ def test_what_users_bring_is_within_the_limits(composer):
     assert Classifier.from_bytes(classifier.to_bytes()).class_names == names
 
 
+@pytest.mark.slow
 def test_a_source_file_is_known_by_its_content(trained, tmp_path):
     shutil.copy(trained.newest.folder / "model.safetensors", trained.folder / "start.safetensors")
     assert "neither a file" in trained.refuses("train", *TINY, "init_from=/no/such/start.safetensors")

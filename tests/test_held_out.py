@@ -84,6 +84,7 @@ def test_images_that_were_learnt_are_left_out_of_other_data(own):
     assert "does not draw one" in own.refuses("evaluate", "latest", "data.root=other", "--split", "val")
 
 
+@pytest.mark.slow
 def test_fine_tuning_holds_out_nothing_that_its_source_learnt(own):
     source = own.newest
     fill(own.folder / "signs", "*", 30)

@@ -55,6 +55,7 @@ def test_no_label_is_accused_without_evidence(signs):
         assert len(check_labels({"test": few}).likely_wrong) == 0
 
 
+@pytest.mark.slow
 def test_one_command_finds_moved_files_in_training_and_in_validation(signs, trained):
     root = trained.folder / "signs"
     for row, (image, label) in enumerate(zip(signs.images, signs.labels, strict=True)):

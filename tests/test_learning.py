@@ -73,6 +73,7 @@ def test_an_optimizer_that_needs_a_closure_learns(signs):
     )
 
 
+@pytest.mark.slow
 def test_the_detector_learns_where_a_sign_is():
     finder = trained(
         few_signs(size=16, tracks=16, crop=True)[0],

@@ -283,6 +283,7 @@ def test_a_callback_has_a_folder_without_a_logger(trained):
     assert (trained.folder / "logs" / trained.newest.record.short_id / "note.txt").exists()
 
 
+@pytest.mark.slow
 def test_loggers_the_profiler_and_callbacks_metrics_outlast_a_kill(trained):
     trained.write("mine/watch.py", WATCH)
     command = (

@@ -80,6 +80,7 @@ def test_a_run_of_another_store(trained):
     assert str(trained.folder) in line and "another store" in line
 
 
+@pytest.mark.slow
 def test_a_deleted_experiment_or_run_comes_with_the_command_that_restores_it(trained):
     run = trained.newest
     run.client.delete_experiment(run.record.experiment_id)

@@ -134,6 +134,7 @@ def test_a_run_outlasts_a_library_that_draws_its_signs_differently(trained, tmp_
     trained.tsr("evaluate", source.id, **options)
 
 
+@pytest.mark.slow
 def test_data_is_known_by_its_fingerprint(trained, tmp_path):
     trained.tsr("train", *SHORT, TSR_DATA=write_pickles(tmp_path / "here"))
     source = trained.newest
@@ -188,6 +189,7 @@ def test_a_final_fit_has_no_validation_score_and_a_grid_can_skip_the_test(traine
     assert {name for name in trained.newest.record.metrics if "acc" in name} == {"train_acc", "epoch/train_acc"}
 
 
+@pytest.mark.slow
 def test_fine_tuning_keeps_the_network_and_replaces_the_head(trained):
     source, root = trained.newest, write_class_folders(trained.folder / "signs", ["停", "Maß", "c"])
     shutil.copy(source.folder / "model.safetensors", trained.folder / "start.safetensors")

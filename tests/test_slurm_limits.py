@@ -67,6 +67,7 @@ def test_a_limit_that_waiting_cannot_meet_is_refused(cluster):
     assert "QOSMaxSubmitJobPerUserLimit" in cluster.refuses(*SWEEP, STATED=1001, ARRAY=1001, JOBS=0)
 
 
+@pytest.mark.slow
 def test_a_stored_sweeps_commands_run_only_for_a_user_who_agreed_to_them(cluster, tmp_path):
     options = {"before": NO_PAUSES, "STATED": 9, "ARRAY": 9, "JOBS": 9}
     cluster.tsr(*SWEEP, "seed=0", "hydra.launcher.setup=['module load cuda']", status=1, **options)

@@ -27,6 +27,7 @@ def is_gone(process):
     return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
 
 
+@pytest.mark.slow
 def test_a_sweep_is_a_parent_with_named_ranked_children(trained):
     lone = trained.newest
     out = trained.tsr("train", "-m", *TINY, "model=gray_net,lenet", "preprocessing=gray,clahe4").out
