@@ -11,7 +11,7 @@ from training import train
 from tsr.config.compose import Composer
 from tsr.errors import InputError
 from tsr.inference.classifier import Classifier
-from tsr.inference.onnx_export import to_onnx
+from tsr.inference.onnx_export import classifier_to_onnx
 from tsr.inference.saliency import GRAD_CAM, OCCLUSION, saliency
 from tsr.monitor import Monitor
 from tsr.runs.rehearsal import try_components
@@ -185,4 +185,4 @@ def test_resnet18_learns_on_cuda_and_its_file_agrees_on_the_cpu():
 
 
 def test_a_transformer_on_gray_images_exports_to_onnx(pretrained):
-    assert to_onnx(built(*pretrained("test_vit"), "preprocessing=gray").eval()).difference < 1e-5
+    assert classifier_to_onnx(built(*pretrained("test_vit"), "preprocessing=gray").eval()).difference < 1e-5
