@@ -25,6 +25,7 @@ def composer():
     return Composer()
 
 
+@pytest.mark.slow
 def test_every_model_composes_with_every_preprocessing(composer):
     models = [model for model in composer.options("model") if model != "timm"]  # tests/backbones has that
     for model, preprocessing in itertools.product(models, composer.options("preprocessing")):

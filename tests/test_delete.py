@@ -74,6 +74,7 @@ def test_a_run_from_a_downloaded_config_names_its_source(trained):
     assert f"({source.id[:8]}), which was deleted" in run.refresh().tags[DESCRIPTION]
 
 
+@pytest.mark.slow
 def test_a_name_in_a_yaml_file_is_numbered(trained):
     trained.write("mine/config.yaml", "name: ${data.tracks}-tracks")
     for _ in range(2):
@@ -81,6 +82,7 @@ def test_a_name_in_a_yaml_file_is_numbered(trained):
     assert [run.record.name for run in trained.runs()[:2]] == ["4-tracks-2", "4-tracks"]
 
 
+@pytest.mark.slow
 def test_a_deleted_name_is_not_taken_for_the_start_of_an_id(trained):
     lone = trained.newest
     trained.tsr("train", *TINY, f"name={lone.id[:5]}")

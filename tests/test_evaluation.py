@@ -74,6 +74,7 @@ def test_explore_and_evaluate_on_a_users_own_signs(trained, browser):
     assert [row["split"] for row in table(run.read("evaluation/test/suspect_labels.csv"))] == ["test"] * 7
 
 
+@pytest.mark.slow
 def test_evaluate_matches_other_data_by_class_name_or_id(trained):
     write_class_folders(trained.folder / "photos", ["stop", "13", "-1"], 3)
     scores = json.loads(trained.tsr("evaluate", "latest", "data=folder", "data.root=photos", "--json").out)

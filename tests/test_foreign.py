@@ -144,6 +144,7 @@ def reproduce(content):
 
 
 @linux
+@pytest.mark.slow
 def test_model_files_are_bounded(tmp_path):
     nested = []
     for _ in range(40):

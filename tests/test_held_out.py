@@ -57,6 +57,7 @@ def test_evaluate_takes_the_runs_own_validation_images_whatever_has_changed(own)
     assert scores(own, "data.root=signs") == expected
 
 
+@pytest.mark.slow
 def test_reproduce_follows_the_list_after_images_were_added(own):
     own.tsr("train", *SHORT, "data.root=signs")
     source = own.newest
@@ -69,6 +70,7 @@ def test_reproduce_follows_the_list_after_images_were_added(own):
     assert "stop/0a.png" in images(own.newest, "train") | images(own.newest, "val")
 
 
+@pytest.mark.slow
 def test_evaluate_says_how_many_of_the_runs_test_images_were_in_training(own):
     shutil.copytree(own.folder / "signs/stop", fill(own.folder / "signs", "test/yield") / "test/stop")
     own.tsr("train", *SHORT, "data.root=signs")
@@ -96,6 +98,7 @@ def test_fine_tuning_holds_out_nothing_that_its_source_learnt(own):
     assert "learnt from all" in own.refuses("train", *SHORT, "data.root=signs", "init_from=latest")
 
 
+@pytest.mark.slow
 def test_a_class_that_only_the_test_set_has_counts_as_mistakes(trained):
     fill(trained.folder / "signs", "A/* B/stop B/bump", 4)
     told = trained.tsr("train", *SHORT, "data.root=signs", "data.splits={train:A,test:B}").err

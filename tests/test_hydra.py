@@ -353,6 +353,7 @@ def test_instantiates_keys_work_from_yaml_and_the_command_line(mine):
         assert part.settings["inner"].settings["spec"] == {"_target_": "torch.nn.Tanh"}
 
 
+@pytest.mark.slow
 def test_a_run_with_own_keys_reproduces(trained):
     trained.write("mine/config.yaml", "seed: ???")
     trained.write("mine/train.yaml", "lr: ???\ntags: [dev]\noptimizer: {_partial_: true, lr: '${lr}'}")

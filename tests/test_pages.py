@@ -67,6 +67,7 @@ def test_the_report_claims_no_order_across_validation_images(tmp_path, browser):
     assert text.index("60.50 (") < text.index("95.50 (") and "changed code of yours: data.root=A seed=3" in text
 
 
+@pytest.mark.slow
 def test_a_users_metric_leads_the_report_and_the_list_of_runs(tmp_path, monkeypatch, capsys, browser):
     monkeypatch.chdir(tmp_path)
     store = open_store(create=True)

@@ -187,6 +187,7 @@ def test_python_takes_paths_images_and_arrays_alike(model, tmp_path):
         model.predict(np.asarray(photo) / 255)
 
 
+@pytest.mark.slow
 def test_loading_imports_none_of_the_training_stack():
     program = "import sys, numpy, tsr; tsr.load().predict(numpy.zeros((9, 9, 3), 'uint8')); print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True).stdout.split()

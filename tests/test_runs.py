@@ -101,6 +101,7 @@ def test_the_same_but(trained):
     assert "optimizer.betas" not in params and weights(trained.newest) != weights(source)
 
 
+@pytest.mark.slow
 def test_a_difference_is_reported_with_its_causes(trained):
     mine = add_moody_model(trained)
     trained.tsr("train", *mine, *TINY)
@@ -147,6 +148,7 @@ def test_data_is_known_by_its_fingerprint(trained, tmp_path):
     assert "not the data of this run" in trained.refuses("reproduce", "config.yaml")
 
 
+@pytest.mark.slow
 def test_a_project_with_its_data_can_move_between_awkward_paths(tmp_path):
     data = "Maß 道 (a,b)=?%20"
     project = Project(write_pickles(tmp_path / "von 100%41 ß?" / data).parent)

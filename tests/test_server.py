@@ -110,6 +110,7 @@ def test_certificates_are_used_and_a_missing_one_is_named(server, tmp_path, monk
         assert Store(uri, probe=True).experiment_id() == Store(server).experiment_id()
 
 
+@pytest.mark.slow
 def test_a_login_that_may_not_delete_resumes_and_finishes_a_run(server, empty):
     mine = add_moody_model(empty)
     with relay(server, refuse=lambda request: "delete" in f"{request.command}{request.path}".lower() and 403) as uri:

@@ -68,6 +68,7 @@ def test_a_stored_config_reruns_where_a_fix_changes_its_bits(stored):
     assert stored.newest.record.status == "FINISHED"
 
 
+@pytest.mark.slow
 def test_a_stored_sweep_continues_from_its_checkpoints(stored):
     first_epochs = [points(run, "epoch/train_loss") for run in stored.sweep()[1]]
     assert "continuing after epoch 1" in stored.tsr("resume", stored.sweep()[1][0].id).err
@@ -78,6 +79,7 @@ def test_a_stored_sweep_continues_from_its_checkpoints(stored):
     assert all(re.match(r"(.*; )?tsr [\d.]+ to ", run.record.tags[Tag.UPGRADED]) for run in (parent, *trials))
 
 
+@pytest.mark.slow
 def test_a_stored_sweep_and_a_stored_run_are_extended(stored):
     lone, (parent, before) = stored.runs()[-1], stored.sweep()
     stored.tsr("extend", parent.id, "loss=focal", "seed=0")

@@ -122,6 +122,7 @@ def test_signals_leave_the_truth_and_resume_loses_nothing(trained, number, statu
     assert "identical" in trained.tsr("reproduce", resumed.id, *mine[:2]).out
 
 
+@pytest.mark.slow
 def test_a_live_run_is_left_alone_here_and_elsewhere(trained):
     mine = add_moody_model(trained)
     command = trained.start("train", *mine, *TINY, "model.mood=hang")
@@ -158,6 +159,7 @@ def test_deleting_trials_stops_only_those_and_resume_replaces_them(trained):
     assert [run.record.status for run in [parent, *again]] == ["FINISHED"] * 5 and again[3].id == trials[3].id
 
 
+@pytest.mark.slow
 def test_a_sweep_goes_on_without_its_parent_and_a_waiting_trial(trained):
     mine = add_moody_model(trained)
     trained.tsr("train", "-m", *mine, *TINY, "model.mood=raise", "seed=0,1", status=1)
